@@ -1,0 +1,115 @@
+"""The stages, joined. torch is imported only by the functions that need it."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nnspec.diagnostics import Problem, Problems, SpecError
+from nnspec.graph.compiling import compile_graph, require_known
+from nnspec.graph.graph import Graph
+from nnspec.spec.loading import Origin, Overrides, Spec, read_spec
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from nnspec.runs.run import Run
+    from nnspec.training.events import Watcher
+
+AnyPath = str | os.PathLike[str]
+
+
+def front_end(
+    origin: Origin | Spec, overrides: Overrides | None, with_torch: bool = False
+) -> tuple[Spec, Graph]:
+    """Every check that needs no data. Only `with_torch` are plugins and backbones run."""
+    problems = Problems()
+    spec = read_spec(origin, overrides or {}, problems)
+    if not with_torch:
+        return spec, compile_graph(spec, problems)
+    from nnspec.model.ops import measure
+
+    return spec, compile_graph(spec, problems, measure=measure)
+
+
+def load(spec: Origin | Spec, overrides: Overrides | None = None) -> Spec:
+    """Read and check a spec: a path, or a dict. `overrides` has values by dotted path, like `--set`."""
+    return front_end(spec, overrides)[0]
+
+
+def check(spec: Origin | Spec, overrides: Overrides | None = None, *, data: bool = False) -> list[Problem]:
+    """Every error and warning. With `data`, the data is read, and no check has to wait."""
+    try:
+        loaded, graph = front_end(spec, overrides, with_torch="torch" in sys.modules)
+        if data:
+            from nnspec.runs.planning import plan
+
+            graph = plan(loaded, None, lambda event: None)[1]
+    except SpecError as error:
+        return list(error.problems)
+    return list(graph.warnings)
+
+
+def known_graph(origin: Origin | Spec, overrides: Overrides | None = None) -> tuple[Spec, Graph]:
+    """A graph with every size. The data is read only if a size depends on it."""
+    spec, graph = front_end(origin, overrides)
+    if graph.has_opaque:
+        graph = front_end(spec, None, with_torch=True)[1]
+    if graph.waiting and spec.data.source:
+        from nnspec.runs.planning import plan
+
+        graph = plan(spec, None, lambda event: None)[1]
+    require_known(spec, graph)
+    return spec, graph
+
+
+def build(spec: Origin | Spec, overrides: Overrides | None = None) -> nn.Module:
+    """The spec's model, initialised from torch's global generator, with `model.weights` loaded."""
+    from nnspec.model.building import initial_model
+    from nnspec.runs.planning import located
+
+    loaded, graph = known_graph(spec, overrides)
+    with located(loaded):
+        return initial_model(graph, loaded.model.weights)
+
+
+def run(
+    spec: Origin | Spec,
+    overrides: Overrides | None = None,
+    *,
+    data: Any = None,
+    out: AnyPath | None = None,
+    watch: Watcher | None = None,
+) -> Run:
+    """Train, test and store a spec, in `out` or the next free `runs/NAME-NNN`.
+
+    `data` replaces the source's rows: `(x, y)`, a dict of arrays, a data frame or a `Dataset`.
+    `watch` is called with each of `nnspec.training.events`.
+    """
+    problems = Problems()
+    loaded = read_spec(spec, overrides or {}, problems)
+    if data is None or problems.failed:
+        compile_graph(loaded, problems)
+    from nnspec.runs.execution import start
+
+    return open_run(start(loaded, data, None if out is None else Path(out), watch or (lambda event: None)))
+
+
+def resume(
+    run: AnyPath | Run, *, epochs: int | None = None, data: Any = None, watch: Watcher | None = None
+) -> Run:
+    """Go on with a stopped run, or extend a finished one to a total of `epochs`."""
+    from nnspec.runs.execution import go_on
+
+    path = Path(run) if isinstance(run, str | os.PathLike) else run.path
+    go_on(path, epochs, data, watch or (lambda event: None))
+    return open_run(path)
+
+
+def open_run(path: AnyPath, *, device: str = "auto") -> Run:
+    """A stored run. `device` is where it predicts and evaluates."""
+    from nnspec.runs.run import Run
+
+    return Run(Path(path), device)

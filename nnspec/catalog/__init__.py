@@ -1,0 +1,1 @@
+"""Every choice that a spec can make, with its arguments. Nothing here imports torch."""

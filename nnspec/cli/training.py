@@ -1,0 +1,107 @@
+"""The commands that train."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from nnspec.cli import options
+from nnspec.cli.printing import figures_table, show_json
+
+if TYPE_CHECKING:
+    from nnspec.runs.run import Run
+
+
+@click.command()
+@click.argument("path", metavar="SPEC", type=options.PATH)
+@options.overrides
+@click.option("--out", type=options.PATH, metavar="DIR", help="The run folder; by default, runs/NAME-NNN.")
+@options.device
+@click.option(
+    "--devices", type=click.IntRange(min=1), metavar="N", help="Share each batch among N processes."
+)
+@options.plugins
+@options.as_json
+def run(
+    path: Path,
+    overrides: tuple[str, ...],
+    out: Path | None,
+    device: str | None,
+    devices: int | None,
+    as_json: bool,
+) -> None:
+    """Check a spec, train it, and test it."""
+    from nnspec import api
+    from nnspec.cli.watching import Watching
+
+    if _follows():
+        return
+    flags = [
+        f"train.{key}={value}"
+        for key, value in (("device", device), ("devices", devices))
+        if value is not None
+    ]
+    with Watching() as watch:
+        finished = api.run(path, [*overrides, *flags], out=out, watch=watch)
+    _report(finished, as_json)
+
+
+@click.command()
+@click.argument("path", metavar="RUN", type=options.PATH)
+@click.option(
+    "--epochs", type=click.IntRange(min=1), metavar="TOTAL", help="Train to this many epochs in all."
+)
+@options.plugins
+@options.as_json
+def resume(path: Path, epochs: int | None, as_json: bool) -> None:
+    """Go on with a stopped run, or extend a finished one."""
+    from nnspec import api
+    from nnspec.cli.watching import Watching
+
+    if _follows():
+        return
+    with Watching() as watch:
+        finished = api.resume(path, epochs=epochs, watch=watch)
+    _report(finished, as_json)
+
+
+def keep_freed_memory() -> None:
+    """glibc returns large blocks to the system at once, so every step would fault its activations in again."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        libc.mallopt(-1, 2**30)  # M_TRIM_THRESHOLD
+        libc.mallopt(-3, 2**25)  # M_MMAP_THRESHOLD, at its largest
+
+
+def _follows() -> bool:
+    """Under torchrun, every process but the first only helps to train."""
+    keep_freed_memory()
+    if os.environ.get("RANK", "0") == "0":
+        return False
+    from nnspec.runs.following import follow
+    from nnspec.runs.processes import launched_world
+
+    if world := launched_world():
+        follow(world)
+    return world is not None
+
+
+def _report(finished: Run, as_json: bool) -> None:
+    record = finished.record
+    if as_json:
+        show_json(
+            {
+                "run": str(finished.path),
+                "parameters": record["parameters"],
+                "epochs": record["epochs"],
+                **finished.metrics,
+            }
+        )
+    else:
+        click.echo(
+            f"\n{figures_table(finished.metrics)}\n\nkept the weights of epoch {record['kept_epoch']} in {finished.path}"
+        )

@@ -1,0 +1,105 @@
+"""Showing a run's events: a bar with the time left on a terminal, and plain lines elsewhere."""
+
+from __future__ import annotations
+
+import sys
+import time
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from nnspec.cli.layers import layers_table
+from nnspec.cli.printing import number, show_problems, tell
+from nnspec.training.events import Decoding, EpochEnded, Event, Noted, Planned, Stepped
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_QUIET_SECONDS = 30  # between plain lines within one long task
+
+
+class Watching:
+    def __init__(self) -> None:
+        self.bar: Progress | None = None
+        self.task: Any = None
+        self.told_at = time.monotonic()
+        self.first: tuple[float, int] | None = None  # when the task was first seen, and how far it was
+        self.left = ""
+
+    def __enter__(self) -> Watching:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._end_task()
+
+    def __call__(self, event: Event) -> None:
+        match event:
+            case Decoding(done, total):
+                self._advance("decoding images", done, total, f"{done:,}/{total:,}")
+                if done == total:
+                    self._end_task()
+            case Planned(folder, graph, notes, decisions):
+                show_problems(graph.warnings)
+                click.echo(layers_table(graph, most=60), err=True)
+                processes = f" in {decisions['processes']} processes" if decisions["processes"] > 1 else ""
+                for line in ("", *notes, f"training on {decisions['device']}{processes}, into {folder}", ""):
+                    tell(line)
+            case Stepped(epoch, epochs, step, steps, loss):
+                self._advance(f"epoch {epoch}/{epochs}", step, steps, f"loss {number(loss)}")
+            case EpochEnded(row, epochs, is_best):
+                figures = "  ".join(
+                    f"{name} {number(value)}"
+                    for name, value in row.items()
+                    if name not in ("epoch", "lr", "train_seconds")
+                )
+                left = f"  {self.left} left" if self.left and not self.bar and row["epoch"] < epochs else ""
+                self._line(
+                    f"epoch {row['epoch']:>{len(str(epochs))}}/{epochs}  {figures}  {row['train_seconds']:.1f}s{left}{'  *' if is_best else ''}"
+                )
+            case Noted(text):
+                self._line(text)
+
+    def _line(self, text: str) -> None:
+        self.told_at = time.monotonic()
+        if self.bar:
+            self.bar.console.print(text, markup=False, highlight=False, soft_wrap=True)
+        else:
+            tell(text)
+
+    def _advance(self, title: str, done: int, total: int, detail: str) -> None:
+        now = time.monotonic()
+        self.first = self.first or (now, done)
+        if done > self.first[1]:
+            self.left = str(
+                timedelta(seconds=round((now - self.first[0]) * (total - done) / (done - self.first[1])))
+            )
+        left = f"{self.left} left" if self.left else ""
+        if sys.stderr.isatty():
+            self._bar().update(
+                self.task, description=title, completed=done, total=total, detail=f"{detail}  {left}"
+            )
+        elif now - self.told_at >= _QUIET_SECONDS:
+            self._line(f"{title}  {done / total:.0%} of all  {detail}  {left}")
+
+    def _bar(self) -> Progress:
+        if self.bar is None:
+            from rich.console import Console
+            from rich.progress import BarColumn, Progress, TaskProgressColumn
+
+            columns = ("{task.description}", BarColumn(), TaskProgressColumn(), "{task.fields[detail]}")
+            self.bar = Progress(
+                *columns,
+                console=Console(stderr=True),
+                transient=True,
+                refresh_per_second=4,
+                redirect_stdout=False,
+            )
+            self.task = self.bar.add_task("", detail="")
+            self.bar.start()
+        return self.bar
+
+    def _end_task(self) -> None:
+        if self.bar:
+            self.bar.stop()
+        self.bar, self.first, self.left = None, None, ""

@@ -1,0 +1,1 @@
+"""Sources, splits, fitted preprocessing, batches and augmentation."""

@@ -1,0 +1,1 @@
+"""`Spec` to `Graph`: blocks expanded, layers wired, shapes inferred, mistakes found."""

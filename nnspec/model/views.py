@@ -1,0 +1,55 @@
+"""The view that training and prediction run: the same submodules, returning each head's scores."""
+
+from dataclasses import replace
+
+from torch import fx
+
+from nnspec.catalog.layers.activations import Relu
+from nnspec.catalog.layers.pooling import MaxPool2d
+from nnspec.graph.graph import Graph, Vertex
+from nnspec.model.building import Lowering
+
+
+def scoring_view(graph: Graph, model: fx.GraphModule) -> fx.GraphModule:
+    """It returns a tuple with each head's logits, or its output where the loss reads that."""
+    lowering = Lowering(graph)
+    lowering.add(_pooling_first(graph, _needed(graph)))
+    scores = []
+    for head in graph.heads:
+        value = None if head.bypass else lowering.values[head.output]
+        for name in head.bypass:
+            vertex = graph.vertices[name]
+            source = vertex.sources[0]
+            value = (
+                lowering.values[source]
+                if value is None
+                else lowering.call(vertex, lowering.values | {source: value})
+            )
+        scores.append(value)
+    return lowering.finish(model, tuple(scores))
+
+
+def _needed(graph: Graph) -> list[Vertex]:
+    needed = _scores(graph)
+    for vertex in reversed(graph.vertices.values()):
+        if vertex.name in needed:
+            needed.update(vertex.sources)
+    return [vertex for vertex in graph.vertices.values() if vertex.name in needed]
+
+
+def _scores(graph: Graph) -> set[str]:
+    return {graph.vertices[head.bypass[0]].sources[0] if head.bypass else head.output for head in graph.heads}
+
+
+def _pooling_first(graph: Graph, vertices: list[Vertex]) -> list[Vertex]:
+    """ReLU and max pooling commute, and after pooling there is less to rectify."""
+    consumers, kept = graph.consumers(), _scores(graph)
+    swapped = {vertex.name: vertex for vertex in vertices}
+    for relu in vertices:
+        readers = consumers[relu.name]
+        if isinstance(relu.layer, Relu) and relu.name not in kept and len(readers) == 1:
+            pool = readers[0]
+            if isinstance(pool.layer, MaxPool2d) and pool.name in swapped:
+                swapped[relu.name] = replace(relu, layer=pool.layer, owner=pool.owner)
+                swapped[pool.name] = replace(pool, layer=relu.layer, owner=relu.owner)
+    return list(swapped.values())

@@ -1,0 +1,1 @@
+"""One step function and one loop. It emits events and prints nothing."""

@@ -1,0 +1,138 @@
+"""Every `auto`. Each follows a rule on the spec, the data and the hardware, never a timing."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+
+from nnspec.catalog.layers.convolutions import Conv2d
+from nnspec.catalog.layers.norms import BatchNorm
+from nnspec.catalog.layers.pretrained import Opaque
+from nnspec.catalog.plugins import Plugin
+from nnspec.catalog.sections import DEVICE, Train
+from nnspec.diagnostics import Refusal, plural
+from nnspec.graph.graph import Graph
+
+_ONE_THREAD_BELOW = 1_500_000  # mult-adds in a batch; a second thread would mostly wait
+_CHUNK_VALUES = 2**20  # inputs and outputs of a chunk stay in the processor's cache
+_CHUNK_WORK = 4_000_000_000  # mult-adds; progress, Ctrl-C and checkpoints wait for a chunk's end
+
+
+@dataclass(frozen=True)
+class Decisions:
+    device: str
+    processes: int
+    threads: int
+    compile: bool
+    channels_last: bool
+    chunk_steps: int  # updates whose rows are gathered, augmented and scored together
+    least_rows: int  # a last batch with fewer joins the one before it
+    evaluation_rows: int
+
+
+def decide(train: Train, graph: Graph, rows: int, processes: int) -> Decisions:
+    """`rows` is the size of the training part."""
+    device = find_device(train.device, train.devices)
+    vertices = graph.vertices.values()
+    # Only torch knows the work in a backbone or a plugin, so it is guessed from their size.
+    work = max(
+        1,
+        sum(
+            100 * each.parameter_count if isinstance(each.layer, Opaque) else each.mult_adds
+            for each in vertices
+        ),
+    )
+    ends = [x for x in (*graph.inputs.values(), *map(graph.tensor, graph.outputs)) if x]
+    update = train.batch_size * train.accumulate
+    chunk = min(
+        _CHUNK_VALUES // (update * sum(math.prod(x.shape) for x in ends)), _CHUNK_WORK // (update * work), 256
+    )
+    widest = max(math.prod(x.shape) for x in (*ends, *(each.output for each in vertices)) if x)
+    has_batch_norm = graph.has_opaque or any(isinstance(each.layer, BatchNorm) for each in vertices)
+    _require_statistics(graph, min(train.batch_size, rows) // processes)
+    if train.compile is True and device == "cpu" and not has_compiler():
+        help = "install g++ or clang, or set `compile: false`"
+        raise Refusal(
+            "missing-package",
+            "`compile: true` needs a C++ compiler, and there is none",
+            at="train.compile",
+            help=help,
+        )
+    return Decisions(
+        device=device,
+        processes=processes,
+        threads=1
+        if work * train.batch_size < _ONE_THREAD_BELOW
+        else max(1, torch.get_num_threads() // train.devices),
+        compile=train.compile is True,
+        channels_last=any(isinstance(each.layer, Conv2d | Opaque) for each in vertices)
+        and not any(isinstance(each.layer, Plugin) for each in vertices),
+        chunk_steps=max(1, chunk),
+        least_rows=2 * processes if has_batch_norm else 1,
+        evaluation_rows=train.batch_size
+        if graph.has_opaque
+        else max(train.batch_size, min(4096, _CHUNK_VALUES // widest)),
+    )
+
+
+def has_compiler() -> bool:
+    return any(map(shutil.which, [os.environ["CXX"]] if os.environ.get("CXX") else ["g++", "clang++", "cl"]))
+
+
+def _require_statistics(graph: Graph, rows: int) -> None:
+    for vertex in graph.vertices.values():
+        if isinstance(vertex.layer, BatchNorm) and graph.vertices[vertex.owner].frozen is not True:
+            x = vertex.inputs[0]
+            if rows * math.prod(x.shape) // x.channels < 2:
+                message = f"`{vertex.name}` needs at least two rows in each process's batch"
+                raise Refusal(
+                    "conflict", message, at="train.batch_size", help="raise `batch_size`, or use `layer_norm`"
+                )
+
+
+def find_device(wanted: str, count: int = 1) -> str:
+    """`count` is the number of processes on this machine."""
+    if not re.fullmatch(DEVICE, wanted):
+        raise Refusal(
+            "invalid-value",
+            f"there is no device `{wanted}`",
+            help="choose from auto, cpu, cuda, cuda:N or mps",
+        )
+    gpus = torch.cuda.device_count() if wanted != "cpu" and torch.cuda.is_available() else 0
+    has_mps = torch.backends.mps.is_available()
+    device = wanted if wanted != "auto" else "cuda" if gpus else "mps" if has_mps and count == 1 else "cpu"
+    kind, _, index = device.partition(":")
+    if (kind == "cuda" and int(index or 0) + count > gpus) or (kind == "mps" and (count > 1 or not has_mps)):
+        found = f"{plural(gpus, 'CUDA device')} and {'an' if has_mps else 'no'} MPS device"
+        message = f"{f'{count} processes on ' if count > 1 else ''}`{device}` cannot be had: torch {torch.__version__} sees {found}"
+        help = "pass `--device cpu` or fewer `--devices`, or install a build of torch for your GPU"
+        raise Refusal("unavailable-device", message, at="train.device", help=help)
+    return device
+
+
+@contextmanager
+def borrowed(device: torch.device, threads: int) -> Iterator[None]:
+    """Sets what is global in torch, and puts back the caller's own."""
+    before = torch.get_num_threads()
+    accelerators = [] if device.type == "cpu" else [device.index or 0]
+    with torch.random.fork_rng(accelerators, device_type="cuda" if device.type == "cpu" else device.type):
+        torch.set_num_threads(threads)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(before)
+
+
+def seed_generators(device: torch.device, seed: int) -> None:
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.default_generators[device.index or 0].manual_seed(seed)
+    elif device.type == "mps":
+        torch.mps.manual_seed(seed)

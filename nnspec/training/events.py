@@ -1,0 +1,47 @@
+"""What a run tells its watcher."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from nnspec.graph.graph import Graph
+
+
+@dataclass(frozen=True)
+class Decoding:
+    done: int
+    total: int
+
+
+@dataclass(frozen=True)
+class Planned:
+    folder: Path
+    graph: Graph
+    notes: tuple[str, ...]  # what was inferred from the data
+    decisions: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Stepped:
+    epoch: int  # from 1
+    epochs: int
+    step: int  # updates made in the whole run
+    steps: int
+    loss: float  # the epoch's mean so far
+
+
+@dataclass(frozen=True)
+class EpochEnded:
+    row: dict[str, float]  # as in history.csv
+    epochs: int
+    is_best: bool
+
+
+@dataclass(frozen=True)
+class Noted:
+    text: str
+
+
+Event = Decoding | Planned | Stepped | EpochEnded | Noted
+Watcher = Callable[[Event], None]

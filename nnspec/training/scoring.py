@@ -1,0 +1,64 @@
+"""Running a model without training it: for figures, and for predictions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, nn
+
+from nnspec.catalog.sections import Train
+from nnspec.data.batches import Feeder
+from nnspec.data.preprocessing import Part
+from nnspec.graph.graph import Graph
+from nnspec.training.meters import Figures, Meter
+from nnspec.training.objectives import Objective
+from nnspec.training.step import autocast
+from nnspec.training.world import World
+
+
+class Scorer:
+    def __init__(self, view: nn.Module, graph: Graph, feeder: Feeder, train: Train, batch_rows: int) -> None:
+        self.view, self.feeder, self.precision, self.batch_rows = view, feeder, train.precision, batch_rows
+        fitted = feeder.preprocessing
+        self.objectives = []
+        for head in graph.heads:
+            output = graph.tensor(head.output)
+            assert output
+            self.objectives.append(
+                Objective(
+                    head, fitted.targets[head.name], output.channels if output.rank else 1, feeder.device
+                )
+            )
+        mix = [train.loss_weights.get(head.name, 1.0) for head in graph.heads]
+        self.meter = Meter(self.objectives, mix, [fitted.units(head.name) for head in graph.heads])
+
+    def scores(self, inputs: tuple[Tensor, ...]) -> list[Tensor]:
+        """Flat, for each head."""
+        if self.view.training or any(module.training for module in self.view.children()):
+            self.view.eval()
+        with torch.no_grad(), autocast(self.precision, self.feeder.device):
+            outputs = self.view(*inputs)
+        return [objective.flat(output) for objective, output in zip(self.objectives, outputs, strict=True)]
+
+    def batches(self, index: Tensor) -> Iterator[Tensor]:
+        return iter(index.split(self.batch_rows) if len(index) else ())
+
+    def figures(self, part: Part, world: World) -> Figures:
+        """Each row counts once, however many processes share the part."""
+        meter = self.meter.fresh()
+        for rows in self.batches(part.index[slice(*world.share(0, len(part)))]):
+            batch = self.feeder.batch(part, rows)
+            targets = [
+                objective.answers(target)
+                for objective, target in zip(self.objectives, batch.targets, strict=True)
+            ]
+            meter.add(len(rows), self.scores(batch.inputs), targets)
+        return merged(meter, world).figures()
+
+
+def merged(meter: Meter, world: World) -> Meter:
+    whole = meter.fresh()
+    for state in world.gathered(meter.state()):
+        whole.merge(state)
+    return whole
