@@ -18,7 +18,7 @@ from nnspec.data.folders import SUFFIXES, image_files, read_class_folders, read_
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.rows import Reading, Rows, require_exists
 from nnspec.data.splits import times_of
-from nnspec.diagnostics import Refusal, listing
+from nnspec.diagnostics import Refusal, listing, plural
 from nnspec.diagnostics.text import decode
 
 if TYPE_CHECKING:
@@ -40,7 +40,12 @@ def read(source: sources.DataSource | None, given: Any) -> Reading:
             part: _later_table(path, table.layout(), [], source, table.sorted_by)
             for part, path in _held_out(source).items()
         }
-        return Reading(table, dict(held_out))
+        remarks = plural(table.cells.remarks, "line")
+        return Reading(
+            table,
+            dict(held_out),
+            [f"skipped {remarks} above or below the table"] if table.cells.remarks else [],
+        )
     if given is not None:
         if is_frame(given):
             help = "write `source: {table: {target: COLUMN}}` under `data`, or pass `(frame, targets)`"
@@ -175,6 +180,7 @@ def _later_table(
         (needed or layout.names) if layout.has_header else (),
         positions,
         sheet,
+        layout.separator,
     )
     table = open_table(given, expected, is_small)
     table.day_first |= layout.day_first

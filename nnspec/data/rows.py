@@ -65,6 +65,7 @@ class TableLayout(Stored):
 
     names: list[str]
     has_header: bool
+    separator: str
     day_first: dict[str, bool] = {}  # of the date columns where that was settled
 
 

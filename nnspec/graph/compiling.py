@@ -76,6 +76,9 @@ def compile_graph(
     graph = replace(graph, heads=tuple(head for head in heads if head), waiting=tuple(waiting))
     if signature:
         check_data(spec, signature, problems)
+    if graph.has_backbone and not isinstance(spec.data.normalize, str):
+        message = "a `pretrained` layer normalises its images itself"
+        problems.report("conflict", message, spec.where("data.normalize"), "remove `normalize`")
     check_controls(spec, graph, signature, is_whole, problems)
     for problem in lints(graph, origins, is_whole):
         problems.add(problem)

@@ -101,11 +101,10 @@ class Expander:
         if item and "name" in item.common:
             with reporting(self.problems):
                 name = self._common(item, ("name",), scope).name
-                if name is not None:
-                    with reporting(self.problems):
-                        require_module_name(name, item.common["name"].span)
-                    return name, item.common["name"].span
-                return default, item.at
+                if name is None:
+                    return default, item.at
+                require_module_name(name, item.common["name"].span)
+                return name, item.common["name"].span
             return default, None
         return default, item.at if item else None
 

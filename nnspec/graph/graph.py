@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from nnspec.catalog.initializers import Initializer
 from nnspec.catalog.layers.base import Inputs, Layer, Parameters
-from nnspec.catalog.layers.pretrained import Opaque
+from nnspec.catalog.layers.pretrained import Opaque, Pretrained
 from nnspec.catalog.losses import Loss
 from nnspec.catalog.metrics import Metric
 from nnspec.catalog.signature import Task
@@ -100,6 +100,10 @@ class Graph:
     @property
     def has_opaque(self) -> bool:
         return any(isinstance(vertex.layer, Opaque) for vertex in self.vertices.values())
+
+    @property
+    def has_backbone(self) -> bool:
+        return any(isinstance(vertex.layer, Pretrained) for vertex in self.vertices.values())
 
     def parameter_names(self) -> list[str]:
         """Of the parameters that train."""

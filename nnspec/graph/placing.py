@@ -62,7 +62,7 @@ class Placer:
         except Refusal as refusal:
             self._report(refusal, site, wires)
             kept = wires[0].tensor if layer.keeps_shape and inputs and inputs[0].tokens is None else None
-            vertex = replace(vertex, output=kept and replace(kept, name=site.name))
+            vertex = replace(vertex, inputs=(), output=kept and replace(kept, name=site.name))
         except Undecided:
             pass
         self.vertices[site.name] = vertex

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from nnspec.catalog.layers.pretrained import Pretrained
 from nnspec.catalog.signature import Signature
 from nnspec.data.preparing import Prepared, Request, prepare
 from nnspec.data.preprocessing import Preprocessing
@@ -36,8 +35,7 @@ def plan(
     """`given` is data from Python, or None."""
     # Data from Python replaces the source, so nothing that the source promises holds.
     early = compile_graph(spec if given is None else without_source(spec), Problems())
-    pretrained = any(isinstance(vertex.layer, Pretrained) for vertex in early.vertices.values())
-    request = Request(spec.data, spec.train, declared_inputs(spec), pretrained)
+    request = Request(spec.data, spec.train, declared_inputs(spec), early.has_backbone)
     with located(spec, "data.source" if given is None else None):
         data = prepare(request, given, lambda done, total: watch(Decoding(done, total)), fitted)
     return data, final_graph(spec, data.signature)

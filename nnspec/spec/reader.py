@@ -151,6 +151,8 @@ def _syntax_error(source: Source, error: yaml.MarkedYAMLError) -> Refusal:
     assert mark
     line = source.lines[mark.line] if mark.line < len(source.lines) else ""
     place = _point(source, mark.line, mark.column)
+    if "nest" in (error.problem or ""):  # libyaml looks ahead, so its own limit can come first
+        return Refusal("limit", f"this is nested past the limit of {limits.NESTING} levels", at=place)
     indent = line[: len(line) - len(line.lstrip())]
     if "\t" in indent or line[mark.column : mark.column + 1] == "\t":
         return Refusal("yaml-syntax", "YAML cannot be indented with tabs", at=place, help="use spaces")

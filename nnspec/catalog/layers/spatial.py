@@ -32,6 +32,13 @@ class Spatial(Layer):
             if isinstance(value, list):
                 per_axis(value, self.dims, name)
 
+    def arguments(self, *leave_out: str) -> dict[str, Any]:
+        given = super().arguments(*leave_out)  # not all of torch's 1d layers take a tuple of one
+        return {
+            name: value[0] if isinstance(value, tuple) and len(value) == 1 else value
+            for name, value in given.items()
+        }
+
     def each_axis(self, name: str) -> Shape:
         return per_axis(getattr(self, name), self.dims, name)
 

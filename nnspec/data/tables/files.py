@@ -59,6 +59,7 @@ class Cells:
     names: list[str]
     has_header: bool = True
     separator: str = ","
+    remarks: int = 0  # the lines above and below the table that were skipped
 
 
 def load(given: Path | Any, origin: str, expected: Expectation, is_small: bool) -> Cells:
@@ -120,7 +121,7 @@ def _sheet_as_csv(path: Path, name: str | None, copy: Path) -> Path:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        with CalamineWorkbook.from_path(path) as book:
+        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
             if name is not None and name not in book.sheet_names:
                 help = suggest(name, book.sheet_names)
                 raise Refusal(
@@ -181,7 +182,7 @@ def _delimited(
             if width > 1:
                 break
     assert separator
-    if expected.is_lone_name(lines[0]) and len(expected.names) == 1:
+    if expected.is_one_column(lines):
         separator, width = "\x1f", 1
     _require_width(width)
     quote = (
@@ -202,8 +203,22 @@ def _delimited(
         raise Refusal("invalid-data", f"{origin} is empty")
     skipped, names, has_header = find_header(head, origin, expected)
     database.run("delete from cells where rowid < $1", skipped)
+    remarks = skipped - has_header + _drop_footer(database, len(names))
     _require_even_rows(database, origin, len(names), width + _SPARE, separator)
-    return Cells(database, names, has_header, separator)
+    if remarks > has_header * 20 + len(head) // 10:
+        message = f"{origin} has {remarks:,} lines above or below its table that are not rows of it"
+        raise Refusal(
+            "invalid-data",
+            message,
+            help=f"remove them, or give each {len(names)} cells, separated by {separator!r}",
+        )
+    return Cells(database, names, has_header, separator, remarks)
+
+
+def _drop_footer(database: Database, width: int) -> int:
+    """Lines of one cell below the table are remarks on it."""
+    last_row = f"select max(rowid) from cells where c{width - 1} is not null"
+    return database.run(f"delete from cells where c1 is null and rowid > ({last_row})").fetchone()[0]
 
 
 def _quotes_are_balanced(lines: list[str]) -> bool:
@@ -217,10 +232,6 @@ def _quotes_are_balanced(lines: list[str]) -> bool:
 
 def _require_even_rows(database: Database, origin: str, width: int, read: int, separator: str) -> None:
     last = f"c{width - 1}"
-    if width > 1:  # a remark below the table
-        database.run(
-            f"delete from cells where c1 is null and rowid > (select max(rowid) from cells where {last} is not null)"
-        )
     too_long = " or ".join(f"coalesce(trim(c{index}), '') <> ''" for index in range(width, read)) or "false"
     if row := database.run(
         f"select * from cells where {last} is null or {too_long} order by rowid limit 1"

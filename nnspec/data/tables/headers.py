@@ -23,9 +23,15 @@ class Expectation(NamedTuple):
     names: Sequence[str] = ()  # some or all of its columns
     positions: Sequence[Sequence[str]] = ()  # the names to try, by their number, if it has no header
     sheet: str | None = None
+    separator: str = ","
 
-    def is_lone_name(self, line: str) -> bool:
-        return name_key(line.strip().strip('"')) in map(name_key, self.names)
+    def is_one_column(self, lines: Sequence[str]) -> bool:
+        """A file with only a column of text has no separator, however many commas the text has."""
+        if not self.positions or len(self.positions[-1]) != 1:
+            return False
+        if self.header is False:
+            return not any(self.separator in line for line in lines)
+        return name_key(lines[0].strip().strip('"')) == name_key(self.positions[-1][0])
 
 
 def find_header(head: Sequence[Row], origin: str, expected: Expectation) -> tuple[int, list[str], bool]:

@@ -50,7 +50,12 @@ class Table(Rows):
         self.sorted_by, self.order, self.ids, self.converted = column, order, order.tolist(), {}
 
     def layout(self) -> TableLayout:
-        return TableLayout(names=self.names, has_header=self.cells.has_header, day_first=self.day_first)
+        return TableLayout(
+            names=self.names,
+            has_header=self.cells.has_header,
+            separator=self.cells.separator,
+            day_first=self.day_first,
+        )
 
     def _find(self, name: str) -> int | None:
         if name in self.names:
