@@ -1,7 +1,5 @@
 """The base of everything that a spec configures."""
 
-from __future__ import annotations
-
 from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, Field

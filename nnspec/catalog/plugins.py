@@ -1,7 +1,5 @@
 """Users' own modules as layers."""
 
-from __future__ import annotations
-
 import importlib.machinery
 import inspect
 import re

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
 
 import numpy as np
@@ -56,7 +58,20 @@ class Feature(Stored):
 
     def numbers(self, rows: Rows) -> Array:
         values = (rows.dates if self.type == "date" else rows.numbers)(self.column)
-        return np.where(np.isfinite(values), values, self.fill)
+        is_present = np.isfinite(values)
+        return values if is_present.all() else np.where(is_present, values, self.fill)
+
+    def positions(self, rows: Rows) -> Array:
+        return positions(rows.labels(self.column), self.values)
+
+    def expanded(self, values: Array) -> Array:
+        """`[len(names), rows]`, from its numbers or its positions."""
+        if self.type == "category":
+            return values == np.arange(len(self.values))[:, None]
+        waves = [
+            wave(2 * np.pi * values / PERIODS[period]) for period in self.periods for wave in (np.sin, np.cos)
+        ]
+        return np.stack([values, *waves]) if waves else values[None]
 
 
 def commonest(column: Coded, train: Array) -> list[Label]:
@@ -109,25 +124,28 @@ class Vector(Stored):
         return tensor.Tensor((len(self.mean),))
 
     def encode(self, rows: Rows, data: Data, progress: Progress | None) -> torch.Tensor:
-        # Written column by column, so in that order in memory; scaled before it is cut to 32 bits.
-        result = np.empty((len(self.mean), rows.count), np.float32)
-        slot = 0
-        for feature in self.features:
-            if feature.type == "category":
-                found = positions(rows.labels(feature.column), feature.values)
-                parts = (found == index for index in range(len(feature.values)))
-            else:
-                values = feature.numbers(rows)
-                waves = [
-                    wave(2 * np.pi * values / PERIODS[period])
-                    for period in feature.periods
-                    for wave in (np.sin, np.cos)
-                ]
-                parts = (each for each in (values, *waves))
-            for part in parts:
-                result[slot] = (part - self.mean[slot]) / self.std[slot]
-                slot += 1
-        return torch.from_numpy(result).T.contiguous()
+        columns = [
+            each.positions(rows) if each.type == "category" else each.numbers(rows) for each in self.features
+        ]
+        result = np.empty((rows.count, len(self.mean)), np.float32)
+        mean, std = np.array(self.mean)[:, None], np.array(self.std)[:, None]
+        size = max(
+            256, 2**17 // len(self.mean)
+        )  # blocks that stay in the cache, scaled before they are cut to 32 bits
+
+        def fill(start: int) -> None:
+            parts = [
+                each.expanded(column[start : start + size])
+                for each, column in zip(self.features, columns, strict=True)
+            ]
+            block = np.concatenate(parts, dtype=np.float64)
+            block -= mean
+            block /= std
+            result[start : start + size] = block.T
+
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            list(pool.map(fill, range(0, rows.count, size)))
+        return torch.from_numpy(result)
 
 
 class Category(Stored):
@@ -146,10 +164,15 @@ class Category(Stored):
 
 # Chinese and Japanese put no spaces between words, so each of their characters is a token.
 _WORD = r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+(?:'[a-zA-Z]+)?|[^\w\s]"
+_STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 
 
 def tokenize(text: str, kind: TokenKind, lines: bool = False) -> list[str]:
-    return list(text) if kind == "char" else re.findall(_WORD + r"|\n" if lines else _WORD, text)
+    if kind == "char":
+        return list(text)
+    return re.findall(
+        _WORD + r"|\n" if lines else _WORD, unicodedata.normalize("NFKC", text).translate(_STRAIGHT)
+    )
 
 
 class Sentence(Stored):

@@ -198,10 +198,15 @@ def role_of(rows: Rows, column: str, train: Array) -> str:
         return kind
     if kind in ("number", "boolean", "date"):
         values = (rows.dates if kind == "date" else rows.numbers)(column)
-        if not np.isfinite(values[train]).any():
+        if not np.isfinite(values)[train].any():
             return "empty"
         # A row number would give away the label of a sorted file.
-        is_counter = kind == "number" and rows.count >= 20 and bool((np.diff(values) == 1).all())
+        is_counter = (
+            kind == "number"
+            and rows.count >= 20
+            and values[1] - values[0] == 1
+            and bool((np.diff(values) == 1).all())
+        )
         is_named = (
             column.lower() in ("id", "index")
             or column.lower().endswith(("_id", " id"))
@@ -240,7 +245,15 @@ def _unusable(column: str, kind: str, rows: Rows) -> Refusal:
     if kind == "text":
         message, use = f"`{column}` holds free text", f"`inputs: {{words: {{text: {column}}}}}`"
     else:
-        message = f"`{column}` has a different value in too many rows, like an id"
+        example = str(rows.texts(column).values[0])[:40]
+        message = f"`{column}` has a different value in too many rows, like an id: `{example}`"
+        if re.match(r"[-+]?[\d.,]+\D+$", example):
+            return Refusal(
+                "invalid-data",
+                message,
+                at="data.source",
+                help="if these are numbers, write them without units, and any sign first",
+            )
         use = (
             f"`types: {{{column}: number}}`"
             if rows.type_of(column) == "number"

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from nnspec.data.tables.headers import Expectation
     from nnspec.data.tables.table import Table
 
+_TIME_NAMES = ("date", "datetime", "timestamp")
 TEXT_BYTES = 1_000_000_000
 
 
@@ -126,6 +127,12 @@ def _training_table(source: sources.Tabular, given: Any) -> Table:
     _state_types(table, source)
     if isinstance(source, sources.Series):
         dates = [name for name in table.names if table.type_of(name) == "date"] if source.time is None else []
+        if source.time is None and not dates:  # such as a spreadsheet's day numbers
+            dates = [
+                name
+                for name in table.names
+                if name.lower() in _TIME_NAMES and name not in names and table.type_of(name) == "number"
+            ][:1]
         if len(dates) > 1:
             raise Refusal(
                 "invalid-data",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -56,7 +57,7 @@ def label_of(value: Any) -> Label | None:
 
 def label_key(label: Label) -> str:
     """Labels that differ only in letter case, spacing or how a number is written are one label."""
-    text = " ".join(str(label).split()).casefold()
+    text = " ".join(unicodedata.normalize("NFKC", str(label)).split()).casefold()
     return re.sub(r"^([-+]?\d+)[.,]0*$", r"\1", text).removeprefix("+") if text[-1:] in "0123456789" else text
 
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 
+from nnspec.catalog import limits
 from nnspec.catalog.common import COMMON_KEYS
 from nnspec.catalog.sizes import UNKNOWN
 from nnspec.diagnostics import Problems, Refusal, SpecError, listing
 from nnspec.spec.blocks import Definition
-from nnspec.spec.items import Item
+from nnspec.spec.items import Item, read_item
 from nnspec.spec.nodes import Node
 from nnspec.spec.scope import Scope
 from nnspec.spec.validation import Failed, unknown_key
@@ -115,3 +117,27 @@ def bind(item: Item, block: Definition, scope: Scope, problems: Problems) -> dic
     if errors:
         raise Failed
     return bound
+
+
+def fewest_steps(
+    layers: Node | None, blocks: dict[str, Definition], scope: Scope, known: dict[str, int], depth: int = 0
+) -> int:
+    """How many items a list expands to at least. Blocks that double at each level are refused by this count."""
+    total = 0
+    for node in layers.value if layers and layers.is_list and depth <= limits.BLOCK_NESTING else ():
+        total += 1
+        kind = (
+            node.value
+            if isinstance(node.value, str)
+            else next(iter(node.value), None)
+            if node.is_mapping
+            else None
+        )
+        if kind in blocks:
+            with suppress(SpecError, Failed):
+                if not read_item(node, blocks, scope).common.keys() & {"when", "repeat", "each"}:
+                    if kind not in known:
+                        known[kind] = 0  # in case it calls itself
+                        known[kind] = fewest_steps(blocks[kind].layers, blocks, scope, known, depth + 1)
+                    total += known[kind]
+    return total

@@ -16,7 +16,7 @@ from nnspec.catalog.layers.structure import Residual, Reuse, Sequential
 from nnspec.catalog.signature import INPUT
 from nnspec.catalog.sizes import UNKNOWN
 from nnspec.diagnostics import Refusal, Span, plural
-from nnspec.graph.calls import bind, columns_of, list_of, with_arguments
+from nnspec.graph.calls import bind, columns_of, fewest_steps, list_of, with_arguments
 from nnspec.graph.dormant import Dormant
 from nnspec.graph.frames import Frame, Named
 from nnspec.graph.graph import Wire
@@ -53,11 +53,16 @@ class Expander:
         self.gaps: list[str] = []  # the items that could not be expanded
         self.sharing: tuple[str, str] | None = None  # under `reuse`: the new name and the original
         self.steps = 0
+        self.counted: set[Node] = set()
+        self.block_steps: dict[str, int] = {}
         self.read: dict[Node, Item] = {}  # the same block is often called many times
         self.validated: dict[tuple[Any, ...], Any] = {}
 
     def layers(self, node: Node, prefix: str, wire: Wire, context: Context) -> Wire:
         frame = context.frame
+        if node not in self.counted:
+            self.counted.add(node)
+            self._require_room(fewest_steps(node, self.blocks, context.scope, self.block_steps), node.head)
         items = [self._read(child, context.scope) for child in list_of(node, context.scope)]
         names = [self._name(*pair, context.scope) for pair in zip(items, default_names(items), strict=True)]
         frame.later = {name: at for name, at in names if at}

@@ -55,7 +55,7 @@ def records(tables: Tables) -> Iterator[dict[str, Any]]:
 
 
 def _write_parquet(tables: Tables, path: Path) -> None:
-    from nnspec.data.tables.files import Database, literal
+    from nnspec.data.tables.database import Database, literal
 
     database = Database(is_small=True)
     names: list[str] = []
@@ -69,7 +69,7 @@ def _write_parquet(tables: Tables, path: Path) -> None:
         )
         database.connection.register("batch", batch)
         if not names:
-            database.limit_memory(len(batch))
+            database.make_room(len(batch))
         database.run(
             f"{'insert into answers' if names else 'create table answers as'} select {selected} from batch"
         )

@@ -51,6 +51,14 @@ class _Composer:
         self.anchors: dict[str, Node] = {}
         self.count = 0
 
+        # Counting in C refuses a huge text long before building its nodes would.
+        if len(text) > limits.VALUES and yaml.CSafeLoader(text).raw_parse() > limits.VALUES:
+            raise Refusal(
+                "limit",
+                f"the spec is past the limit of {limits.VALUES:,} values and brackets",
+                at=_point(source, 0, 0),
+            )
+
     def document(self) -> Node:
         root = None
         for event in self.events:

@@ -4,6 +4,7 @@ import csv
 import datetime
 import io
 import json
+import unicodedata
 from pathlib import Path
 
 import duckdb
@@ -73,6 +74,9 @@ VARIANTS = {
     "a separator line": "sep=;\n" + FRAME.to_csv(index=False, sep=";"),
     "empty rows": "".join(["\n", *LINES[:9], "\n,,,,\n  \n", *LINES[9:], "\n\n"]),
     "a remark below": CLEAN + "\nSource: the club\n",
+    "a fence around it": f"```csv\n{CLEAN}```\n",
+    "a total below": CLEAN + "Total,,,31,60\n",
+    "decomposed accents": CLEAN.replace("Besançon", unicodedata.normalize("NFD", "Besançon"), 3),
     "trailing commas": CLEAN.replace("\n", ",\n"),
     "spaces": FRAME.to_csv(index=False, sep=";").replace(";", " ; "),
     "spaces before quotes": CLEAN.replace(",", ", ").replace(",  Süd", ", Süd"),
@@ -105,9 +109,17 @@ def test_text_variants(name):
     torch.testing.assert_close(encoded("rows [1].csv"), encoded(write("clean.csv", CLEAN)), rtol=0, atol=0)
 
 
+def test_a_long_tidy_file_reads_like_an_untidy_one():
+    text = pd.concat([FRAME.assign(count=RANDOM.integers(5, size=60))] * 12).to_csv(index=False)
+    tidy, untidy = write("tidy.csv", text), write("untidy.csv", f"A title\n{text}")
+    assert [list(open_table(path, Expectation()).cells.parsed) for path in (tidy, untidy)] == [[0, 5], []]
+    torch.testing.assert_close(encoded(tidy), encoded(untidy), rtol=0, atol=0)
+    assert "`12kg`" in refusal(encoded, write("slip.csv", text + "12kg,NA,2024-01-01,True,Mild,1\n"))
+
+
 def test_other_formats_and_data_frames():
     expected = encoded(write("clean.csv", CLEAN))
-    FRAME.to_excel("rows.xlsx", index=False, startrow=2, startcol=1)
+    FRAME.replace("=1+1", " =1+1").to_excel("rows.xlsx", index=False, startrow=2, startcol=1)  # as text
     FRAME.astype({"day": str}).to_json("rows.jsonl", orient="records", lines=True)
     duckdb.from_df(FRAME).write_parquet("rows.parquet")
     for path, given in (
@@ -190,6 +202,7 @@ def test_rows_without_a_target_are_dropped_and_counted():
         ("x,y,label", lambda row: "5,1" if row == 50 else f"{row % 7},1,{row % 2}", "a row with 2 cells"),
         ("day,label", lambda row: f"{row % 12 + 1}/{row % 5 + 1}/2024,{row % 2}", "the day or the month"),
         ("x\tlabel", lambda row: f"{row + 1},500\t{row % 2}", "a decimal mark"),
+        ("x,label", lambda row: f"{row}.5 mm,{row % 2}", "without units"),
         ("x,x,label", lambda row: "1,2,3", "two columns called `x`"),
         ("x,lable", lambda row: f"{row},a", "did you mean `lable`?"),
         ("x,label", lambda row: "", "has no rows"),

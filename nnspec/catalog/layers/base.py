@@ -1,7 +1,5 @@
 """What every layer defines: arguments, a shape rule, parameters, and the torch call."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, ClassVar
 

@@ -84,7 +84,7 @@ def _is_header(first: list[str], rest: list[list[str]]) -> bool:
             if not _NUMERIC.fullmatch(name):
                 return True
             verdicts.append(False)
-        elif name in below:
+        elif name_key(name) in map(name_key, below):
             return False
         elif 10 * len(set(below)) <= len(below):
             return True

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ import numpy as np
 from nnspec.data.rows import Array, Coded, Rows, TableLayout
 from nnspec.data.stores import Store
 from nnspec.data.tables import values as spelled
-from nnspec.data.tables.files import Cells
+from nnspec.data.tables.database import Cells
 from nnspec.data.tables.headers import name_key
 from nnspec.diagnostics import Refusal, suggest
 
@@ -28,7 +27,10 @@ class Table(Rows):
         self.count, self.first, self.last = self.run(
             "select count(*), min(rowid), max(rowid) from cells"
         ).fetchone()
+        self.places = {name: index for index, name in enumerate(self.names)}
         self.ids: Sequence[Any] = range(self.count)
+        self.stride = max(1, self.count // _SAMPLE)
+        self.samples: dict[str, list[str]] = {}
         self.stated: dict[str, str] = {}  # the types that the spec or the training table gives
         self.types: dict[str, str] = {}
         self.day_first: dict[str, bool] = {}
@@ -38,7 +40,6 @@ class Table(Rows):
 
     def chunks(self, size: int) -> Iterator[Rows]:
         done = 0
-        self.samples  # noqa: B018  (so that all chunks share it)
         for start in range(self.first, self.last + 1, size) if self.count else ():
             chunk = copy.copy(self)
             chunk.converted, chunk.where = {}, f"rowid between {start} and {start + size - 1}"
@@ -58,8 +59,8 @@ class Table(Rows):
         )
 
     def _find(self, name: str) -> int | None:
-        if name in self.names:
-            return self.names.index(name)
+        if name in self.places:
+            return self.places[name]
         similar = [index for index, each in enumerate(self.names) if name_key(each) == name_key(name)]
         return similar[0] if len(similar) == 1 else None
 
@@ -82,26 +83,23 @@ class Table(Rows):
         return self.names[index]
 
     def require(self, name: str) -> str:
-        """The column's name in SQL."""
-        return f"c{self.names.index(self.column(name, None))}"
+        """SQL for the column's text."""
+        return self.cells.text(self._index(name))
 
-    @cached_property
-    def samples(self) -> list[list[str]]:
-        """For each column, different cells from all through the table."""
-        columns = ", ".join(f"c{index}" for index in range(len(self.names)))
-        rows = self.run(
-            f"select {columns} from cells where hash(rowid) % $1 = 0 order by rowid",
-            max(1, self.count // _SAMPLE),
-        ).fetchall()
-        return [list(dict.fromkeys(row[index].strip() for row in rows)) for index in range(len(self.names))]
+    def _index(self, name: str) -> int:
+        return self.places[self.column(name, None)]
 
     def _sample(self, name: str) -> list[str]:
-        column = self.require(name)
-        found = [cell for cell in self.samples[int(column[1:])] if cell.lower() not in spelled.MISSING]
-        if not found and self.count > _SAMPLE:  # a column that is seldom filled
-            query = f"select {column} from cells where not {spelled.is_missing(column)} order by rowid limit {_SAMPLE}"
-            found = [row[0].strip() for row in self.run(query).fetchall()]
-        return found
+        """Different cells from all through the column, other than those that may mean a missing value."""
+        if name not in self.samples:
+            column = self.require(name)
+            for spread in (self.stride, 1):  # the second is for a column that is seldom filled
+                rows = f"from cells where case when hash(rowid) % {spread} = 0 then not {spelled.is_missing(column)} else false end"
+                found = self.run(f"select {column} {rows} limit {2 * _SAMPLE}").fetchall()
+                if found:
+                    break
+            self.samples[name] = list(dict.fromkeys(row[0].strip() for row in found))
+        return self.samples[name]
 
     def is_stated(self, name: str) -> bool:
         return name in self.stated
@@ -112,12 +110,14 @@ class Table(Rows):
         return self.types[name]
 
     def _infer(self, name: str) -> str:
+        if self._index(name) in self.cells.parsed:
+            return "number"
         sample = self._sample(name)
         numbers = sum(bool(spelled.decimal_marks(cell)) for cell in sample)
         if sample and all(cell.lower() in spelled.FLAGS for cell in sample):
             return (
                 "boolean"
-                if all(str(each).lower() in spelled.FLAGS for each in self._texts(name).values)
+                if all(str(each).lower() in spelled.FLAGS for each in self.texts(name).values)
                 else "category"
             )
         # With many different numbers, a cell that is none is a slip, and converting will name it.
@@ -128,7 +128,7 @@ class Table(Rows):
             words = self.run(
                 f"select 1 from cells where {self._unread(column, spelled.number(column, self._mark(name)))} limit 1"
             )
-            is_words = not sample and len(self._texts(name).values) > 1  # such as `None` beside `NA`
+            is_words = not sample and len(self.texts(name).values) > 1  # such as `None` beside `NA`
             return "category" if words.fetchone() or is_words else "number"
         return (
             "date"
@@ -142,19 +142,20 @@ class Table(Rows):
             and not (self.numbers(name) % 1 > 0).any()
         )
 
-    @cached_property
     def _file_marks(self) -> set[str]:
-        numeric = [
-            sample[:200]
-            for sample in self.samples
-            if 2 * sum(bool(spelled.decimal_marks(cell)) for cell in sample[:20]) > len(sample[:20])
-        ]
-        return spelled.settled_marks(cell for sample in numeric for cell in sample)
+        """The decimal marks that other columns settle."""
+        marks = set()
+        for sample in map(self._sample, self.names[:100]):
+            if 2 * sum(bool(spelled.decimal_marks(cell)) for cell in sample[:20]) > len(sample[:20]):
+                marks |= spelled.settled_marks(sample[:200])
+        return marks
 
     def _mark(self, name: str) -> str:
         """The column's decimal mark. `1,234` alone does not tell, but its neighbours or the separator can."""
         sample = self._sample(name)
-        marks = spelled.settled_marks(sample) or self._file_marks
+        if not any("." in cell or "," in cell for cell in sample):
+            return "," if self.cells.separator == ";" and self._file_marks() == {","} else "."
+        marks = spelled.settled_marks(sample[:200]) or spelled.settled_marks(sample) or self._file_marks()
         if len(marks) == 1:
             return next(iter(marks))
         comma = next((cell for cell in sample if "," in cell), None)
@@ -182,6 +183,8 @@ class Table(Rows):
         return np.ma.filled(values, np.nan)
 
     def numbers(self, name: str) -> Array:
+        if (name, "number") not in self.converted and (index := self._index(name)) in self.cells.parsed:
+            self.converted[name, "number"] = np.ma.filled(self._fetch(f"c{index}"), np.nan)
         if (name, "number") not in self.converted:
             column, sample = self.require(name), self._sample(name)
             is_flag = any(cell.lower() in spelled.FLAGS for cell in sample) and not any(
@@ -218,18 +221,24 @@ class Table(Rows):
             raise Refusal("invalid-data", message, help=help)
         return self.day_first.get(name, True)
 
-    def _texts(self, name: str) -> Coded:
+    def texts(self, name: str) -> Coded:
         if (name, "text") not in self.converted:
-            seen: dict[str, int] = {}
-            codes = [seen.setdefault(cell, len(seen)) for cell in self._fetch(self.require(name)).tolist()]
-            self.converted[name, "text"] = Coded(np.array(codes, np.int64), list(seen)).mapped(
-                [cell.strip() or None for cell in seen]
+            column = self.require(name)
+            self.run(
+                f"create or replace type word as enum (select distinct {column} as v from cells where {self.where} order by v)"
+            )
+            cells = self.run("select enum_range(null::word)").fetchone()[0]
+            codes = self._fetch(f"enum_code({column}::word)::integer")
+            self.converted[name, "text"] = Coded(codes, cells).mapped(
+                [cell.strip() or None for cell in cells]
             )
         return self.converted[name, "text"]
 
     def labels(self, name: str) -> Coded:
         """In a column of numbers, `1` and `1.0` are one label and `NA` is none; among words, `NA` is a word."""
-        texts = self._texts(name)
+        if self._index(name) in self.cells.parsed:
+            return Coded.of(self.numbers(name))
+        texts = self.texts(name)
         present = [text for text in texts.values if text.lower() not in spelled.MISSING]
         if present and all(
             spelled.decimal_marks(text) and not re.match(r"0\d|\d{16}|.*[^-+\d.,]", text) for text in present
@@ -237,11 +246,8 @@ class Table(Rows):
             return Coded.of(self.numbers(name))
         return texts
 
-    def texts(self, name: str) -> Coded:
-        return self._texts(name)
-
     def files(self, name: str) -> list[str]:
-        texts = self._texts(name)
+        texts = self.texts(name)
         if (texts.codes < 0).any():
             raise Refusal(
                 "invalid-data", f"column `{name}` of {self.origin} has an empty cell where an image is needed"
