@@ -103,5 +103,6 @@ def _report(finished: Run, as_json: bool) -> None:
         )
     else:
         click.echo(
-            f"\n{figures_table(finished.metrics)}\n\nkept the weights of epoch {record['kept_epoch']} in {finished.path}"
+            f"\n{figures_table(finished.metrics)}\n\nkept the weights "
+            f"of epoch {record['kept_epoch']} in {finished.path}"
         )

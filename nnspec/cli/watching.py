@@ -55,7 +55,8 @@ class Watching:
                 )
                 left = f"  {self.left} left" if self.left and not self.bar and row["epoch"] < epochs else ""
                 self._line(
-                    f"epoch {row['epoch']:>{len(str(epochs))}}/{epochs}  {figures}  {row['train_seconds']:.1f}s{left}{'  *' if is_best else ''}"
+                    f"epoch {row['epoch']:>{len(str(epochs))}}/{epochs}  {figures} "
+                    f" {row['train_seconds']:.1f}s{left}{'  *' if is_best else ''}"
                 )
             case Noted(text):
                 self._line(text)

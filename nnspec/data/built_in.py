@@ -94,7 +94,10 @@ def read_torchvision(source: Torchvision) -> Reading:
                 " ".join(str(error).split())[:200],
                 "`specs/digits_cnn.yaml` needs no download (`nnspec new digits_cnn`)",
             ],
-            help=f"put {files}, or images in `{root / name}/train/CLASS/` and `.../test/CLASS/`; `NNSPEC_DATA` names the folder",
+            help=(
+                f"put {files}, or images in `{root / name}/train/CLASS/` "
+                f"and `.../test/CLASS/`; `NNSPEC_DATA` names the folder"
+            ),
         ) from None
     return Reading(Rows(f"`{name}`", parts[0]), {"test": Rows(f"`{name}`", parts[1])})
 

@@ -59,7 +59,10 @@ class Dense(Stored):
         if not is_flat and [size for size in arranged if size != 1] != [
             size for size in self.shape if size != 1
         ]:
-            message = f"a row of `{self.column}` in {rows.origin} is {show(given)}, but the model takes {show(self.shape)}"
+            message = (
+                f"a row of `{self.column}` in {rows.origin} is {show(given)}, "
+                f"but the model takes {show(self.shape)}"
+            )
             raise Refusal("shape-mismatch", message, help="the first axis counts the rows, also for one row")
         if (
             self.full_range == 255

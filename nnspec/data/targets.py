@@ -60,7 +60,10 @@ class Classes(Stored):
             )
         found = positions(labels, self.classes)
         if len(unseen := np.unique(labels.codes[used][found[used] < 0])):
-            message = f"{rows.origin} has the class {listing(labels.values[code] for code in unseen)}, which no training row has"
+            message = (
+                f"{rows.origin} has the class {listing(labels.values[code] for code in unseen)}, "
+                f"which no training row has"
+            )
             help = "correct the label, or give the training rows some of that class"
             raise Refusal(
                 "invalid-data", message, notes=[f"the classes are {listing(self.classes)}"], help=help

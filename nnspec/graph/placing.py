@@ -87,7 +87,10 @@ class Placer:
             sizes["out_features"] = self._tied_width(tie, sizes["in_features"])
         for name, size in sizes.items():
             if (written := getattr(layer, name)) and differ(written, size):
-                message = f"has `{name}: {written}`, but {'the embedding' if name == 'out_features' else 'its input'} gives {size}"
+                message = (
+                    f"has `{name}: {written}`, "
+                    f"but {'the embedding' if name == 'out_features' else 'its input'} gives {size}"
+                )
                 help = f"leave `{name}` out to have it inferred"
                 self._report(Refusal("shape-mismatch", message, at=name, help=help), site, wires)
         layer = layer.model_copy(update=sizes) if sizes else layer

@@ -87,7 +87,10 @@ class _Composer:
             return node
         self.spend(event, 1, depth)
         if event.tag and event.tag != "!" and event.tag not in _PLAIN_TAGS:
-            message = f"a spec holds plain values, so the tag `{event.tag.replace('tag:yaml.org,2002:', '!!')}` is refused"
+            message = (
+                f"a spec holds plain values, "
+                f"so the tag `{event.tag.replace('tag:yaml.org,2002:', '!!')}` is refused"
+            )
             raise Refusal(
                 "yaml-syntax", message, at=self.span(event), help="to use your own code, see `--plugin`"
             )

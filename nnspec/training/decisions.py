@@ -111,7 +111,10 @@ def find_device(wanted: str, count: int = 1) -> str:
     kind, _, index = device.partition(":")
     if (kind == "cuda" and int(index or 0) + count > gpus) or (kind == "mps" and (count > 1 or not has_mps)):
         found = f"{plural(gpus, 'CUDA device')} and {'an' if has_mps else 'no'} MPS device"
-        message = f"{f'{count} processes on ' if count > 1 else ''}`{device}` cannot be had: torch {torch.__version__} sees {found}"
+        message = (
+            f"{f'{count} processes on ' if count > 1 else ''}`{device}` cannot be had: "
+            f"torch {torch.__version__} sees {found}"
+        )
         help = "pass `--device cpu` or fewer `--devices`, or install a build of torch for your GPU"
         raise Refusal("unavailable-device", message, at="train.device", help=help)
     return device

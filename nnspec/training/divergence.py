@@ -17,7 +17,10 @@ def likely_cause(train: Train, data: Data, step: int) -> str:
     if train.precision == "fp16":
         return "fp16 probably overflowed; use `precision: bf16`, or lower `lr`"
     if step == 1:
-        return "the very first batch overflows, so the inputs or the initial weights are probably too large; check `normalize` and `init`"
+        return (
+            "the very first batch overflows, so the inputs or the initial "
+            "weights are probably too large; check `normalize` and `init`"
+        )
     remedies = [
         "lower it",
         *(["set `normalize: auto`"] if data.normalize == "none" else []),

@@ -71,7 +71,10 @@ def uses(draw, cls):
     ]
 
 
-SEQUENCES = "rnn gru lstm multihead_attention transformer_encoder_layer transformer_decoder_layer positional_embedding class_token"
+SEQUENCES = (
+    "rnn gru lstm multihead_attention transformer_encoder_layer "
+    "transformer_decoder_layer positional_embedding class_token"
+)
 RANKS = dict.fromkeys(SEQUENCES.split(), 2) | {"embedding_bag": 1, "pixel_shuffle": 3, "pixel_unshuffle": 3}
 
 

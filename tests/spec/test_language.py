@@ -104,7 +104,10 @@ train: {optimizer: {sgd: {lr: 0.1, momentum: 0.9}}, metrics: [f1, recall], sched
 def test_extends_merges_mappings_and_replaces_lists_and_other_choices():
     write("shared/base.yaml", BASE)
     write("wide.yaml", "vars: {width: 9}")
-    child = "extends: [shared/base.yaml, wide.yaml]\ntrain: {optimizer: {sgd: 0.5}, metrics: [auroc], schedule: cosine}\nset: {data.limit: 7}"
+    child = (
+        "extends: [shared/base.yaml, wide.yaml]\ntrain: {optimizer: {sgd: "
+        "0.5}, metrics: [auroc], schedule: cosine}\nset: {data.limit: 7}"
+    )
     spec, graph = front_end(write("child.yaml", child), None)
     assert (spec.name, spec.train.optimizer.lr, spec.train.optimizer.momentum) == ("child", 0.5, 0.9)
     assert ([metric.kind for metric in spec.train.metrics], spec.train.schedule.kind, spec.data.limit) == (

@@ -34,9 +34,15 @@ def load_delimited(
     quote = (
         '"' if separator != "\t" or _quotes_are_balanced(lines) else ""
     )  # in TSV they can be mere characters
-    dialect = f"{pattern}, auto_detect = false, header = false, hive_partitioning = false, delim = {literal(separator)}, "
+    dialect = (
+        f"{pattern}, auto_detect = false, header = false, "
+        f"hive_partitioning = false, delim = {literal(separator)}, "
+    )
     dialect += f"quote = '{quote}', escape = '{quote}', buffer_size = 4194304, max_line_size = 2097152"
-    reader = f"read_csv({dialect}, columns = {_columns(width + _SPARE, {})}, nullstr = '{_NEVER}', null_padding = true, parallel = false)"
+    reader = (
+        f"read_csv({dialect}, columns = {_columns(width + _SPARE, {})}, "
+        f"nullstr = '{_NEVER}', null_padding = true, parallel = false)"
+    )
     filled_rows = f"select * from {reader} where {_any_filled(range(width + _SPARE), {})}"
     if not (head := database.run(f"{filled_rows} limit {_HEAD_ROWS}").fetchall()):
         raise Refusal("invalid-data", f"{origin} is empty")
@@ -64,7 +70,10 @@ def load_delimited(
             help=f"remove them, or give each {len(names)} cells, separated by {separator!r}",
         )
     if len(names) > 1 and 0 not in cells.parsed:  # a last row called `Total`, where no other is
-        totals = r"select min(rowid) from cells where regexp_matches(c0, '^\s*(grand )?(totals?|sum|summe|gesamt):?\s*$', 'i')"
+        totals = (
+            r"select min(rowid) from cells where regexp_matches(c0, "
+            r"'^\s*(grand )?(totals?|sum|summe|gesamt):?\s*$', 'i')"
+        )
         query = f"delete from cells where rowid > 5 and rowid = (select max(rowid) from cells) and rowid = ({totals})"
         cells.remarks += database.run(query).fetchone()[0]
     return cells

@@ -53,7 +53,10 @@ def _load_file(database: Database, path: Path, origin: str, expected: Expectatio
         path, pattern = copy, literal(str(copy))
     if suffix in (".jsonl", ".ndjson", ".json"):
         # Dates stay text, since DuckDB would guess their order; the formats here match nothing.
-        options = "sample_size = -1, maximum_depth = 2, dateformat = '!%Y', timestampformat = '!%Y', hive_partitioning = false"
+        options = (
+            "sample_size = -1, maximum_depth = 2, dateformat = '!%Y', "
+            "timestampformat = '!%Y', hive_partitioning = false"
+        )
         return _typed(database, f"read_json({pattern}, {options})")
     return load_delimited(database, path, pattern, origin, expected, None)
 

@@ -94,7 +94,10 @@ class Table(Rows):
         if name not in self.samples:
             column = self.require(name)
             for spread in (self.stride, 1):  # the second is for a column that is seldom filled
-                rows = f"from cells where case when hash(rowid) % {spread} = 0 then not {spelled.is_missing(column)} else false end"
+                rows = (
+                    f"from cells where case when hash(rowid) % {spread} = "
+                    f"0 then not {spelled.is_missing(column)} else false end"
+                )
                 found = self.run(f"select {column} {rows} limit {2 * _SAMPLE}").fetchall()
                 if found:
                     break
@@ -175,10 +178,16 @@ class Table(Rows):
     def _converted(self, name: str, kind: str, conversion: str) -> Array:
         values, column = self._fetch(conversion), self.require(name)
         if np.ma.is_masked(values):
-            query = f"select {column} from cells where {self.where} and {self._unread(column, conversion)} order by rowid limit 1"
+            query = (
+                f"select {column} from cells where {self.where} and "
+                f"{self._unread(column, conversion)} order by rowid limit 1"
+            )
             if unread := self.run(query).fetchone():
                 message = f"column `{name}` of {self.origin} holds `{unread[0][:60]}`, which is not a {kind}"
-                help = f"correct the cell or leave it empty; or, if the column holds labels, set `types: {{{name}: category}}`"
+                help = (
+                    f"correct the cell or leave it empty; or, "
+                    f"if the column holds labels, set `types: {{{name}: category}}`"
+                )
                 raise Refusal("invalid-data", message, help=help)
         return np.ma.filled(values, np.nan)
 
@@ -209,14 +218,20 @@ class Table(Rows):
         if doubtful is None:
             return True
         day, month = (spelled.seconds(column, order) for order in (True, False))
-        query = f"select count({day}), count({month}), count_if({day} <> {month}) from (select distinct {column} from cells)"
+        query = (
+            f"select count({day}), count({month}), "
+            f"count_if({day} <> {month}) from (select distinct {column} from cells)"
+        )
         as_day, as_month, different = self.run(query).fetchone()
         if as_day != as_month:
             self.day_first[name] = as_day > as_month
         elif (
             name not in self.day_first and different and "." not in doubtful[:3]
         ):  # with dots, the day comes first
-            message = f"does `{doubtful}` start with the day or the month? Column `{name}` of {self.origin} does not tell"
+            message = (
+                f"does `{doubtful}` start with the day or the month? "
+                f"Column `{name}` of {self.origin} does not tell"
+            )
             help = f"set `types: {{{name}: day_first}}` or `month_first`, or write dates as 2024-12-31"
             raise Refusal("invalid-data", message, help=help)
         return self.day_first.get(name, True)
@@ -225,7 +240,8 @@ class Table(Rows):
         if (name, "text") not in self.converted:
             column = self.require(name)
             self.run(
-                f"create or replace type word as enum (select distinct {column} as v from cells where {self.where} order by v)"
+                f"create or replace type word as enum (select distinct "
+                f"{column} as v from cells where {self.where} order by v)"
             )
             cells = self.run("select enum_range(null::word)").fetchone()[0]
             codes = self._fetch(f"enum_code({column}::word)::integer")

@@ -32,7 +32,8 @@ _NAMED_MONTHS = [
     day.replace("%b", month) for day in ("%d %b %Y", "%b %d %Y", "%b %Y") for month in ("%b", "%B")
 ]
 DATE_LIKE = re.compile(
-    r"(?i)\d{4}[-/.]\d\d?([-/.]\d\d?\b.*|[-/.]\d\d?T.*)?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?\b.*|(\d\d?[-. ]+)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-., ]+\d.*"
+    r"(?i)\d{4}[-/.]\d\d?([-/.]\d\d?\b.*|[-/.]\d\d?T.*)?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?\b.*|"
+    r"(\d\d?[-. ]+)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-., ]+\d.*"
 )
 
 
@@ -60,7 +61,10 @@ def settled_marks(values: Iterable[str]) -> set[str]:
 def number(column: str, mark: str) -> str:
     """SQL for the column's numbers; null where a cell is none."""
     decoration = _DECORATION.replace("'", "''")
-    bare = rf"regexp_replace(replace(regexp_replace({trimmed(column)}, '{decoration}', '', 'g'), '{chr(0x2212)}', '-'), '^\((.*)\)$', '-\1')"
+    bare = (
+        rf"regexp_replace(replace(regexp_replace({trimmed(column)}, "
+        rf"'{decoration}', '', 'g'), '{chr(0x2212)}', '-'), '^\((.*)\)$', '-\1')"
+    )
     plain = f"replace(replace({bare}, '{',' if mark == '.' else '.'}', ''), ',', '.')"
     careful = (
         f"case when regexp_full_match({bare}, '{_SPELLINGS[mark]}') then try_cast({plain} as double) end"
@@ -86,5 +90,8 @@ def seconds(column: str, day_first: bool) -> str:
     formats = [day + time for day in days for time in _TIMES]
     spaced = f"regexp_replace({cell}, '[-/., ]+', ' ', 'g')"
     year_first = f"regexp_replace({cell}, '^(\\d{{4}})[/.](\\d+)[/.]', '\\1-\\2-')"
-    iso = f"coalesce(try_cast({year_first} as timestamptz)::timestamp, try_strptime({spaced}, ['%Y %m %d %H:%M', '%Y %m', '%Y%m%d']))"
+    iso = (
+        f"coalesce(try_cast({year_first} as timestamptz)::timestamp, "
+        f"try_strptime({spaced}, ['%Y %m %d %H:%M', '%Y %m', '%Y%m%d']))"
+    )
     return f"epoch(case when regexp_matches({cell}, '^\\d{{4}}') then {iso} else try_strptime({spaced}, {formats}) end)"
