@@ -59,7 +59,7 @@ class Settings(BaseModel):
     def changed(self, *names: str) -> list[str]:
         """Those of `names` that are not at their defaults."""
         fields = type(self).model_fields
-        return [name for name in names if getattr(self, name) != fields[name].default]
+        return [name for name in names if name in fields and getattr(self, name) != fields[name].default]
 
 
 class Choice(Settings):

@@ -126,15 +126,24 @@ def schema(paths: tuple[Path, ...], validate: bool, as_json: bool) -> None:
 @click.option(
     "--data", type=options.PATH, help="Fit the spec to this table, text, array file or folder of images."
 )
-@click.option("--target", metavar="COLUMN", help="The column to predict: a name, or a position from 0.")
+@click.option(
+    "--target",
+    "targets",
+    multiple=True,
+    metavar="COLUMN",
+    help="The column to predict: a name, or a position from 0.",
+)
 @click.option("-o", "--output", type=options.PATH, metavar="FILE", help="Write the spec here, not to stdout.")
 @options.as_json
 def new(
-    template: str | None, data: Path | None, target: str | None, output: Path | None, as_json: bool
+    template: str | None, data: Path | None, targets: tuple[str, ...], output: Path | None, as_json: bool
 ) -> None:
     """List the starter specs, copy one, or write one for your data."""
     from nnspec.starters.templates import template_text, templates
 
+    if len(targets) > 1:
+        raise click.UsageError("give one `--target`; for several, edit the spec's `target` and `drop`.")
+    target = targets[0] if targets else None
     if target is not None and data is None:
         raise click.UsageError("`--target` needs `--data`.")
     if output and output.exists():

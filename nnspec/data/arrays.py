@@ -48,6 +48,8 @@ def python_rows(data: Any) -> Rows:
     """An array or a tensor, a pair `(x, y)`, a dict of them, or a `Dataset`."""
     if isinstance(data, torch.utils.data.TensorDataset):
         data = data.tensors
+    if isinstance(data, list) and data and isinstance(data[0], tuple) and np.ndim(data[0][0]):
+        data = torch.utils.data.Subset(data, range(len(data)))  # type: ignore[arg-type]
     if isinstance(data, torch.utils.data.DataLoader):
         raise Refusal("invalid-data", "nnspec cuts its own batches", help="pass the loader's `.dataset`")
     if not isinstance(data, torch.utils.data.Dataset):
@@ -71,7 +73,7 @@ def _array(name: str, values: Any) -> Any:
     if isinstance(values, torch.Tensor):
         return values.detach().cpu().float() if values.dtype == torch.bfloat16 else values.detach().cpu()
     try:
-        array = np.asarray(values)
+        array = np.asarray(values.toarray() if hasattr(values, "toarray") else values)
     except ValueError:
         raise Refusal("invalid-data", f"the rows of `{name}` differ in their shapes") from None
     return array.astype(str) if array.dtype == object and array.ndim else array

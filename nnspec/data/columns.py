@@ -39,7 +39,9 @@ class Feature(Stored):
             return Feature(
                 column=column,
                 type="category",
-                values=sorted(commonest(rows.labels(column), train), key=label_key),
+                values=sorted(
+                    values_of(rows, column, train), key=lambda value: (label_key(value), str(value))
+                ),
             )
         values = (rows.dates if type == "date" else rows.numbers)(column)[train]
         values = values[np.isfinite(values)]
@@ -74,16 +76,24 @@ class Feature(Stored):
         return np.stack([values, *waves]) if waves else values[None]
 
 
-def commonest(column: Coded, train: Array) -> list[Label]:
-    """The values in the training rows, the most frequent first, in the commonest spelling of each."""
+def commonest(column: Coded, train: Array, exact: bool) -> list[Label]:
+    """The values in the training rows, the most frequent first; unless `exact`, in one spelling each."""
     counts = column.counts(train)
     order = sorted(
         np.flatnonzero(counts).tolist(), key=lambda code: (-counts[code], str(column.values[code]))
     )
-    found: dict[str, Label] = {}
+    kept, usual = [], dict[str, int]()
     for code in order:
-        found.setdefault(label_key(column.values[code]), column.values[code])
-    return list(found.values())
+        value = column.values[code]
+        first = usual.setdefault(label_key(value), code)
+        is_letter = len(str(value)) == 1 and 2 * counts[code] >= counts[first]  # `a` beside as many `A`
+        if exact or first == code or is_letter:
+            kept.append(value)
+    return kept
+
+
+def values_of(rows: Rows, column: str, train: Array) -> list[Label]:
+    return commonest(rows.labels(column), train, exact=not rows.is_typed_by_hand(column))
 
 
 def positions(column: Coded, known: Sequence[Label]) -> Array:

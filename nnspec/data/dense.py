@@ -49,8 +49,12 @@ class Dense(Stored):
                 raise Refusal(
                     "invalid-data", f"the model takes {show(self.shape)}, which no image file gives"
                 )
-            return images.decode(
-                files, tuple(self.shape), data.transform if self.transformed_on_decoding else [], progress
+            steps = data.transform if self.transformed_on_decoding else []
+            pixels = images.decode(files, tuple(self.shape), steps, progress)
+            return (
+                pixels
+                if self.full_range in (1, 255)
+                else torch.cat(list(pieces(pixels))) * (self.full_range / 255)
             )
         store = rows.array(self.column)
         given = list(store.shape[1:])
@@ -75,6 +79,10 @@ class Dense(Stored):
             )
         return store
 
+    def _white(self) -> float:
+        """In the floats that the model learned from."""
+        return 255.0 if max(self.fill, default=0) > 1.5 else 1.0
+
     def _is_channels_last(self, shape: tuple[int, ...]) -> bool:
         if not self.is_image or list(shape[1:]) != [*self.shape[1:], self.shape[0]]:
             return False
@@ -85,9 +93,10 @@ class Dense(Stored):
         if self._is_channels_last(batch.shape):
             batch = batch.permute(0, 3, 1, 2)
         x = batch.reshape(len(batch), *self.shape).to(torch.float32, copy=True)
-        if self.full_range != 1 or (self.is_image and batch.dtype == torch.uint8):
-            is_scaled = batch.is_floating_point() and self.full_range == 255
-            x.div_(255 if batch.dtype == torch.uint8 else 1 if is_scaled else self.full_range)
+        if self.full_range != 1 and not (self.full_range == 255 and batch.is_floating_point()):
+            x.div_(self.full_range)
+        elif self.is_image and batch.dtype == torch.uint8:
+            x.mul_(self._white() / 255)
         if self.fill and batch.is_floating_point():
             x = torch.where(x.isfinite(), x, self.along_axis(self.fill, x))
         return (

@@ -13,7 +13,7 @@ from nnspec.catalog.sizes import Shape, show
 from nnspec.catalog.sources import DataSource, ImageFolder, TableInput, Torchvision, pair
 from nnspec.catalog.tensor import Tensor
 from nnspec.data import images
-from nnspec.data.columns import Category, Sentence, Vector, commonest
+from nnspec.data.columns import Category, Sentence, Vector, values_of
 from nnspec.data.dense import Dense, Ids, Normalize
 from nnspec.data.preprocessing import InputCodec
 from nnspec.data.rows import Array, Rows
@@ -152,7 +152,7 @@ class Fitter:
                 )
                 self.notes.append(f"text: `{columns[0]}`, with {plural(len(sentence.vocabulary), 'token')}")
             elif written.category is not None:
-                values = commonest(self.rows.labels(columns[0]), self.train)[: written.vocabulary]
+                values = values_of(self.rows, columns[0], self.train)[: written.vocabulary]
                 fitted[name] = self._encoded(Category(column=columns[0], values=values))
                 self.notes.append(f"ids: `{columns[0]}`, with {plural(len(values), 'value')}")
             else:

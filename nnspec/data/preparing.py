@@ -13,11 +13,11 @@ from nnspec.catalog.sections import Data, Train
 from nnspec.catalog.signature import INPUT, OUTPUT, Signature, Task
 from nnspec.catalog.sources import DataSource, Files, Series, Table, Tabular, Text
 from nnspec.catalog.tensor import Tensor
-from nnspec.data.columns import Corpus
+from nnspec.data.columns import Corpus, commonest
 from nnspec.data.fitting import Fitter
 from nnspec.data.images import Progress
 from nnspec.data.preprocessing import InputCodec, Part, Preprocessing, TargetCodec, Windows
-from nnspec.data.reading import read
+from nnspec.data.reading import read, source_for
 from nnspec.data.rows import Array, Rows
 from nnspec.data.splits import limited, split_rows
 from nnspec.data.stores import DatasetField, Store, pieces
@@ -63,11 +63,10 @@ def prepare(
     request: Request, given: Any, progress: Progress, fitted: Preprocessing | None = None
 ) -> Prepared:
     """`given` is data from Python, or None. With `fitted`, nothing is fitted again."""
-    data, source = request.data, request.data.source
+    data = request.data
+    source, given = source_for(data.source, given)
     reading = read(source, given)
     rows, notes = reading.rows, reading.notes
-    if given is not None and rows.layout() is None:
-        source = None
     if not rows.count:
         raise Refusal("invalid-data", f"{rows.origin} has no rows", at="data.source")
     goals = _goals(request, source, rows)
@@ -213,6 +212,10 @@ def _fit(
             )
             targets[name] = classes = Classes.fit(rows, columns[0], labelled, is_built_in)
             fitter.notes.append(f"{title}{len(classes.classes):,} classes: {listing(classes.classes)}")
+            if respelled := sorted(
+                set(commonest(rows.labels(columns[0]), labelled, True)) - set(classes.classes), key=str
+            ):
+                fitter.notes.append(f"{title}{listing(respelled)} taken as other spellings of those")
         else:
             targets[name] = Amounts.fit(
                 rows, columns, fitter.train, task, request.train.loss_of(name), data.normalize != "none"

@@ -15,6 +15,7 @@ from nnspec.data.built_in import read_scikit_learn, read_torchvision
 from nnspec.data.columns import Category, Corpus, Sentence, Vector
 from nnspec.data.dense import Dense, Ids
 from nnspec.data.folders import SUFFIXES, image_files, read_class_folders, read_image_folder
+from nnspec.data.frames import as_columns, is_frame, is_pair, target_names, with_targets
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.data.rows import Reading, Rows, require_exists
 from nnspec.data.splits import times_of
@@ -29,13 +30,45 @@ _TIME_NAMES = ("date", "datetime", "timestamp")
 TEXT_BYTES = 1_000_000_000
 
 
-def is_frame(data: Any) -> bool:
-    return hasattr(data, "columns") and not isinstance(data, np.ndarray)
+def source_for(source: sources.DataSource | None, given: Any) -> tuple[sources.DataSource | None, Any]:
+    """What `given`, from Python, makes of the spec's source; and `given` in the form that the source reads."""
+    if given is None:
+        return source, None
+    if isinstance(given, str | os.PathLike):
+        raise Refusal(
+            "invalid-data",
+            "`data=` takes data, not a path",
+            help="override `data.source.path` to read a file",
+        )
+    if is_pair(given) and hasattr(given[0], "assign"):
+        target = getattr(source, "target", None)
+        names = [target] if isinstance(target, str) else target_names(given[1])
+        table = source if isinstance(source, sources.Tabular) else sources.Table()
+        return table.model_copy(update={"target": names}), with_targets(given[0], given[1], names)
+    if isinstance(source, sources.Tabular):
+        if is_frame(given) or (isinstance(given, dict) and not np.ndim(given.get("x", 0)) > 1):
+            return source, given if is_frame(given) else as_columns(given, [])
+        if (
+            isinstance(source, sources.Series)
+            or source.changed("drop", "types", "inputs")
+            or source.own_parts()
+        ):
+            raise Refusal(
+                "invalid-data",
+                f"the settings of `{source.kind}` need a data frame, not arrays",
+                at="data.source",
+            )
+    if is_frame(given):
+        help = "write `source: {table: {target: COLUMN}}` under `data`, or pass `(frame, targets)`"
+        raise Refusal(
+            "missing-key", "which column of the data frame is to be predicted?", at="data", help=help
+        )
+    return source if isinstance(source, sources.Arrays) else None, given
 
 
 def read(source: sources.DataSource | None, given: Any) -> Reading:
     """`given`, from Python, stands in for the source's rows."""
-    if isinstance(source, sources.Tabular) and (given is None or is_frame(given)):
+    if isinstance(source, sources.Tabular):
         table = _training_table(source, _path(source.path, "path") if given is None else given)
         held_out = {
             part: _later_table(path, table.layout(), [], source, table.sorted_by)
@@ -48,12 +81,8 @@ def read(source: sources.DataSource | None, given: Any) -> Reading:
             [f"skipped {remarks} above or below the table"] if table.cells.remarks else [],
         )
     if given is not None:
-        if is_frame(given):
-            help = "write `source: {table: {target: COLUMN}}` under `data`, or pass `(frame, targets)`"
-            raise Refusal(
-                "missing-key", "which column of the data frame is to be predicted?", at="data", help=help
-            )
-        return Reading(python_rows(given))
+        paths = _held_out(source) if isinstance(source, sources.Arrays) else {}
+        return Reading(python_rows(given), {part: read_arrays(path) for part, path in paths.items()})
     if isinstance(source, sources.ScikitLearn):
         return read_scikit_learn(source)
     if isinstance(source, sources.Torchvision):
@@ -122,7 +151,12 @@ def _training_table(source: sources.Tabular, given: Any) -> Table:
     ]
     table = open_table(
         given,
-        Expectation(source.header, [name for name in names if isinstance(name, str)], sheet=source.sheet),
+        Expectation(
+            source.header,
+            [name for name in names if isinstance(name, str)],
+            sheet=source.sheet,
+            texts=list(source.types),
+        ),
     )
     _state_types(table, source)
     if isinstance(source, sources.Series):
@@ -188,9 +222,18 @@ def _later_table(
         positions,
         sheet,
         layout.separator,
+        layout.categories,
     )
     table = open_table(given, expected, is_small)
+    if time and not table.has(time):
+        raise Refusal(
+            "invalid-data",
+            f"{table.origin} has no column `{time}`",
+            help="the rows of a series are sorted by it",
+        )
     table.day_first |= layout.day_first
+    table.marks |= layout.decimal_marks
+    table.stated |= dict.fromkeys(layout.categories, "category")
     _sort(table, time)
     return table
 
@@ -222,7 +265,7 @@ def read_new(fitted: Preprocessing, source: sources.DataSource | None, data: Any
             is_small=not labelled and not fitted.windows,
         )
     if (
-        isinstance(data, list)
+        isinstance(data, list | tuple)
         and data
         and all(isinstance(each, str | os.PathLike) for each in data)
         and isinstance(codec, Dense)
@@ -275,24 +318,12 @@ def _from_python(fitted: Preprocessing, data: Any) -> Rows:
     if not fitted.table:
         return python_rows(data)
     needed = input_columns(fitted)
-    if isinstance(data, list) and data and isinstance(data[0], dict):
-        data = {
-            name: [row.get(name) for row in data]
-            for name in dict.fromkeys(name for row in data for name in row)
-        }
-    elif not isinstance(data, dict):
-        cells = np.array(data, object)
-        cells = cells[:, None] if cells.ndim == 1 and len(needed) == 1 else cells
-        if cells.ndim != 2 or cells.shape[1] != len(needed):
-            raise Refusal(
-                "invalid-data",
-                f"the model takes the columns {listing(needed)}",
-                help="pass a data frame, or a dict of columns",
-            )
-        data = dict(zip([name for name in fitted.table.names if name in needed], cells.T, strict=True))
-    Rows("the data", {name: list(values) for name, values in data.items()})  # refuses unequal lengths
-    frame = {
-        name: np.array(["" if cell is None else str(cell) for cell in values], str)
-        for name, values in data.items()
-    }
-    return _later_table(frame, fitted.table, needed, None, fitted.windows.time if fitted.windows else None)
+    rows, y = data if is_pair(data) else (data, None)
+    table = (
+        rows if is_frame(rows) else as_columns(rows, [name for name in fitted.table.names if name in needed])
+    )
+    if y is not None:
+        table = with_targets(
+            table, y, [column for codec in fitted.targets.values() for column in codec.columns]
+        )
+    return _later_table(table, fitted.table, needed, None, fitted.windows.time if fitted.windows else None)

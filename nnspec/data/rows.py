@@ -67,6 +67,8 @@ class TableLayout(Stored):
     names: list[str]
     has_header: bool
     separator: str
+    categories: list[str] = []  # the columns that were stated to be categories
+    decimal_marks: dict[str, str] = {}  # of the columns where that was settled
     day_first: dict[str, bool] = {}  # of the date columns where that was settled
 
 
@@ -102,6 +104,10 @@ class Rows:
 
     def is_stated(self, name: str) -> bool:
         """Whether the spec gives the column's type."""
+        return False
+
+    def is_typed_by_hand(self, name: str) -> bool:
+        """Whether the column's labels can have slips of letter case or spacing."""
         return False
 
     def texts(self, name: str) -> Coded:
@@ -145,7 +151,11 @@ class Rows:
         if isinstance(column, list | Coded) or (
             isinstance(column, np.ndarray) and column.dtype.kind not in "biuf"
         ):
-            raise Refusal("invalid-data", f"`{name}` in {self.origin} must hold numbers")
+            raise Refusal(
+                "invalid-data",
+                f"`{name}` in {self.origin} must hold numbers",
+                help="for words and dates, pass a data frame",
+            )
         return as_tensor(column) if isinstance(column, np.ndarray) else column
 
     def numbers(self, name: str) -> Array:
@@ -187,6 +197,13 @@ class Reading:
 
 
 def require_exists(path: Path, at: str | None) -> None:
+    if len(str(path)) > 1000 or any(len(part) > 250 for part in path.parts):
+        raise Refusal(
+            "unreadable-file",
+            f"`{str(path)[:40]}...` is too long for a path",
+            at=at,
+            help="save the text in a file",
+        )
     if not path.exists():
         siblings = [each.name for each in path.parent.iterdir()][:1000] if path.parent.is_dir() else []
         match = closest(path.name, siblings)

@@ -11,7 +11,7 @@ import torch
 from nnspec.catalog.losses import BinaryCrossEntropy, Distance, KlDiv, Loss, OverClasses
 from nnspec.catalog.signature import Target, Task
 from nnspec.catalog.sizes import show
-from nnspec.data.columns import commonest, positions
+from nnspec.data.columns import positions, values_of
 from nnspec.data.dense import moments
 from nnspec.data.rows import Array, Label, Rows
 from nnspec.data.stored import Stored
@@ -25,6 +25,7 @@ class Classes(Stored):
     column: str
     classes: list[Label]
     counts: list[int]  # in the training rows
+    are_numbered: bool = False  # whether a label can also be its position, as in a built-in source
     shape: list[int] = []  # of a row's labels, where each position has one
 
     @property
@@ -34,7 +35,7 @@ class Classes(Stored):
     @staticmethod
     def fit(rows: Rows, column: str, train: Array, keep_order: bool) -> Classes:
         labels = rows.labels(column)
-        classes = commonest(labels, train)
+        classes = values_of(rows, column, train)
         if keep_order:  # a built-in source's classes stay whole and in its own order
             classes = labels.values
         elif any(isinstance(label, str) for label in classes):
@@ -46,7 +47,11 @@ class Classes(Stored):
             raise Refusal("invalid-data", message, help="a classifier needs at least two classes")
         counts = np.bincount(positions(labels, classes)[train].ravel(), minlength=len(classes))
         return Classes(
-            column=column, classes=classes, counts=counts.tolist(), shape=list(labels.codes.shape[1:])
+            column=column,
+            classes=classes,
+            counts=counts.tolist(),
+            are_numbered=keep_order,
+            shape=list(labels.codes.shape[1:]),
         )
 
     def target(self) -> Target:
@@ -58,7 +63,8 @@ class Classes(Stored):
             raise Refusal(
                 "shape-mismatch", f"a row of `{self.column}` in {rows.origin} must be {show(self.shape)}"
             )
-        found = positions(labels, self.classes)
+        is_numbered = self.are_numbered and set(labels.values) <= set(range(len(self.classes)))
+        found = positions(labels, range(len(self.classes)) if is_numbered else self.classes)
         if len(unseen := np.unique(labels.codes[used][found[used] < 0])):
             message = (
                 f"{rows.origin} has the class {listing(labels.values[code] for code in unseen)}, "
@@ -159,6 +165,11 @@ def infer_task(rows: Rows, columns: list[str], loss: Loss | None) -> Task:
     if isinstance(loss, Distance) and "boolean" not in kinds:
         return "regression"
     if isinstance(loss, OverClasses):
+        if values.ndim == 2 and values.shape[1] > 1 and np.allclose(values.sum(1), 1):
+            help = "give each row's class (`y.argmax(1)`), or use `loss: kl_div`"
+            raise Refusal(
+                "invalid-data", f"`{loss.kind}` takes a class for each row, not one-hot rows", help=help
+            )
         return "classification"
     if math.prod(values.shape[1:]) > 1:
         return "multilabel" if is_binary and not isinstance(loss, KlDiv) else "regression"

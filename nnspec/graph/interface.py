@@ -9,11 +9,21 @@ from nnspec.catalog.signature import INPUT, OUTPUT, Signature, Target, Task
 from nnspec.catalog.sizes import UNKNOWN, differ, shapes_differ
 from nnspec.catalog.sources import UNREAD, Arrays, ImageFolder, Series, Text
 from nnspec.catalog.tensor import Tensor
-from nnspec.catalog.transforms import Mixing, Mixup
+from nnspec.catalog.transforms import (
+    CenterCrop,
+    Cropping,
+    HorizontalFlip,
+    Mixing,
+    Mixup,
+    RandomRotation,
+    VerticalFlip,
+)
 from nnspec.diagnostics import Problem, Problems, Refusal, Span, listing, suggest
 from nnspec.spec.loading import Spec
 from nnspec.spec.names import require_module_name
 from nnspec.spec.validation import reporting
+
+_MOVING = (HorizontalFlip, VerticalFlip, Cropping, RandomRotation, CenterCrop)
 
 
 def declared_inputs(spec: Spec) -> dict[str, Tensor]:
@@ -153,6 +163,15 @@ def check_data(spec: Spec, signature: Signature, problems: Problems) -> None:
         if is_known and not signature.images and not isinstance(step, Mixup):
             problems.report(
                 "no-effect", f"`{step.kind}` works on images, and the data has none", at, "remove it"
+            )
+        elif isinstance(step, _MOVING) and any(
+            len(each.shape or ()) > 1 and each.task != "reconstruction" for each in signature.targets.values()
+        ):
+            problems.report(
+                "conflict",
+                f"`{step.kind}` would move the image away from its pixels' targets",
+                at,
+                "remove it",
             )
         elif isinstance(step, Mixing) and any(x.tokens is not None for x in tensors):
             problems.report("conflict", f"`{step.kind}` cannot blend token ids", at, "remove it")

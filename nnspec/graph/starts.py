@@ -76,6 +76,13 @@ def start(vertex: Vertex, inherited: Inherited, own: Common | None, problems: Pr
             problems.report(
                 "no-effect", message, inherited.rules[role].at, f"remove `{role}` from its `init`"
             )
+    if vertex.tie and own and (own.freeze is True or "weight" in (own.freeze or ())):
+        problems.report(
+            "no-effect",
+            f"the weight of `{vertex.name}` is that of `{vertex.tie}`",
+            vertex.at,
+            "freeze the embedding",
+        )
     if inherited.freeze is True:
         return replace(vertex, init=init, frozen=True)
     patterns = inherited.freeze or []

@@ -80,6 +80,12 @@ def _run(layer: Layer, inputs: Inputs, device: str) -> tuple[Shape, Parameters]:
     with torch.device(device):
         module = construct(layer, inputs, download=False)
         assert module is not None
+        if any(map(nn.parameter.is_lazy, module.parameters())):
+            raise Refusal(
+                "invalid-plugin",
+                "has a lazy module",
+                help="give its constructor `in_features` or `in_channels`, which are inferred",
+            )
         values: dict[Any, Any] = {x.name: example(x, rows, device) for x in inputs}
         values |= {
             x.mask: torch.ones(rows, x.shape[x.time.axis], dtype=torch.bool)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from nnspec.catalog import limits
+from nnspec.catalog.choice import Choice
 from nnspec.catalog.sections import Document
 from nnspec.diagnostics import Problems, Refusal, Source, SpecError, suggest
 from nnspec.spec.choices import read_choice
@@ -96,6 +97,10 @@ def _merge(slot: Slot, old: Node | None, new: Node) -> Node:
         ).node(new)
     if not (old.is_mapping and new.is_mapping):
         return new
+    if slot == ANYTHING and len(old.value) == len(new.value) == 1:  # a variable can hold a choice
+        names = {*old.value, *new.value}
+        if len(names) == 2 and any(names <= family.options.keys() for family in Choice.__subclasses__()):
+            return new
     return new.holding(_merge_keys(slot, old.value, new.value))
 
 

@@ -188,6 +188,9 @@ def _invalid(cls: type[Settings], key: str, node: Node | None, detail: Any, titl
         return Problem("limit", message, span, help="use a smaller number", related=origins)
     schema = value_schema(cls, key)
     wanted = expected(schema) if "pattern" not in schema else "one of the forms below"
+    slot = keys_of(cls)[key].slot
+    if slot.items and slot.items.choice:
+        wanted = f"a list of {slot.items.choice.family}s"
     if section := keys_of(cls)[key].slot.section:
         wanted = wanted.replace("a mapping", f"a mapping with {listing(keys_of(section), 'or')}")
     message = f"`{key}` must be {wanted}, not {node.describe()}"

@@ -220,3 +220,7 @@ def test_summary_counts_functions_attention_and_time_and_draws_nothing():
     state = torch.get_rng_state()
     assert "Total params: 315" in cli("summary", "spec.yaml", "--torchinfo").stdout
     assert torch.equal(state, torch.get_rng_state())
+
+
+def test_a_tied_weight_is_frozen_at_its_embedding():
+    assert codes(TIED, {"model.layers.2.freeze": True}) == ["no-effect"]

@@ -81,3 +81,8 @@ def test_an_installed_entry_point(tmp_path):
     write("spec.yaml", json.dumps(model([5], {"gate": 3})))
     done = process("summary", "spec.yaml", "--json", env=os.environ | {"PYTHONPATH": str(tmp_path / "site")})
     assert json.loads(done.stdout)["parameters"] == 36
+
+
+def test_a_lazy_module_is_refused():
+    nnspec.layer(nn.LazyLinear, name="late")
+    assert "has a lazy module" in refusal(nnspec.build, model([5], {"late": 3}))

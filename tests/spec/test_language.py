@@ -197,3 +197,11 @@ def test_a_shipped_spec_is_clean_and_survives_storing(path):
     assert [(name, dict(each.layer), each.init) for name, each in again.vertices.items()] == [
         (name, dict(each.layer), each.init) for name, each in graph.vertices.items()
     ]
+
+
+def test_extends_replaces_a_choice_that_a_variable_holds():
+    write("base.yaml", "vars: {opt: {sgd: 0.1}}\nmodel: {layers: [relu]}\ntrain: {optimizer: $opt}")
+    assert (
+        nnspec.load(write("child.yaml", "extends: base.yaml\nvars: {opt: {adam: 0.01}}")).train.optimizer.kind
+        == "adam"
+    )

@@ -62,6 +62,8 @@ class Cells:
     parsed: dict[int, bool] = field(
         default_factory=dict
     )  # columns of numbers, and whether they are written whole
+    categories: list[str] = field(default_factory=list)  # the columns whose own type says so
+    flags: list[str] = field(default_factory=list)
 
     def text(self, index: int) -> str:
         """SQL for a column's text."""

@@ -29,7 +29,12 @@ def load_delimited(
     is_dense = all(line.strip() for line in lines[:2])
     if not (lines := [line for line in lines if line.strip()]):
         raise Refusal("invalid-data", f"{origin} is empty")
-    separator, width = ("\x1f", 1) if expected.is_one_column(lines) else _sniff(database, lines, separator)
+    if expected.is_one_column(lines):
+        separator, width = "\x1f", 1
+    elif (width := expected.known_width(lines[0])) > 1:
+        separator = expected.separator
+    else:
+        separator, width = _sniff(database, lines, separator)
     database.make_room(width)
     quote = (
         '"' if separator != "\t" or _quotes_are_balanced(lines) else ""
@@ -55,11 +60,18 @@ def load_delimited(
         and not cells.remarks
         and (not has_header or names[0] in lines[0])
     )
-    if not (is_tidy and _load_parsed(cells, dialect, head[skipped:])):
-        database.run(f"create table cells as {filled_rows} offset {skipped}")
+    if not (is_tidy and _load_parsed(cells, dialect, head[skipped:], expected.texts)):
+        filled = _any_filled(range(width + _SPARE), {})
+        # Where rows are to be labelled, one of empty cells is a row too, unless it pads the end of a sheet.
+        database.run(
+            f"create table cells as select * from {reader} where {filled}{' or c1 is not null' * database.is_small}"
+        )
+        places = f"select rowid from cells where {filled} order by rowid"
+        first, last = f"({places} limit 1 offset {skipped})", f"({places} desc limit 1)"
+        database.run(f"delete from cells where not coalesce(rowid between {first} and {last}, false)")
         last_row = f"select max(rowid) from cells where c{len(names) - 1} is not null"
         cells.remarks += database.run(
-            f"delete from cells where c1 is null and rowid > ({last_row})"
+            f"delete from cells where c1 is null and try_cast(c0 as double) is null and rowid > ({last_row})"
         ).fetchone()[0]
         _require_even_rows(cells, origin, width + _SPARE)
     if cells.remarks > has_header * 20 + len(head) // 10:
@@ -88,11 +100,13 @@ def _any_filled(columns: range, parsed: dict[int, bool]) -> str:
     return f"case {' '.join(f'when {test} then true' for test in tests)} else false end" if tests else "false"
 
 
-def _load_parsed(cells: Cells, dialect: str, head: Sequence[Row]) -> bool:
+def _load_parsed(cells: Cells, dialect: str, head: Sequence[Row], texts: Sequence[str]) -> bool:
     """A long, tidy file loads several times faster in parallel, with plain numbers parsed as they are read."""
     width = len(cells.names)
     parsed = {}
-    for index in range(width):
+    for index in (
+        index for index, name in enumerate(cells.names) if name not in texts and str(index) not in texts
+    ):
         present = [cell for row in head if (cell := row[index])]
         # `1.234` can be a grouped thousand, which only the text would show.
         is_doubtful = all(re.fullmatch(r"-?\d{1,3}(\.\d{3})?", cell) for cell in present) and any(
@@ -108,9 +122,14 @@ def _load_parsed(cells: Cells, dialect: str, head: Sequence[Row]) -> bool:
     options = f"columns = {_columns(width, parsed)}, skip = {int(cells.has_header)}"
     reader = f"read_csv({dialect}, {options}{f', force_not_null = {kept}' if kept else ''})"
     try:
+        filled = _any_filled(range(width), parsed)
         cells.database.run(
-            f"create table cells as select * from {reader} where {_any_filled(range(width), parsed)}"
+            f"create table cells as select * from {reader} where {filled} or {cells.database.is_small}"
         )
+        if cells.database.is_small:
+            cells.database.run(
+                f"delete from cells where rowid > (select max(rowid) from cells where {filled})"
+            )
     except duckdb.Error:  # reading it as text will name the cause, or cope with it
         return False
     cells.parsed = parsed

@@ -2,12 +2,12 @@
 
 import csv
 import shutil
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import duckdb
 
+from nnspec.data.frames import plain_frame
 from nnspec.data.tables.database import Cells, Database, literal
 from nnspec.data.tables.delimited import load_delimited
 from nnspec.data.tables.headers import Expectation
@@ -26,10 +26,13 @@ def load(given: Any, origin: str, expected: Expectation, is_small: bool) -> Cell
         if isinstance(given, Path):
             return _load_file(database, given, origin, expected)
         is_dict = isinstance(given, dict)
+        given = plain_frame(given)
         database.connection.register(
             "frame", {f"c{index}": each for index, each in enumerate(given.values())} if is_dict else given
         )
-        return replace(_typed(database, "frame"), names=list(map(str, given if is_dict else given.columns)))
+        return _typed(
+            database, "frame", list(map(str, given if is_dict else given.columns)), are_categories=not is_dict
+        )
     except (duckdb.Error, OSError, UnicodeError) as error:
         lines = str(getattr(error, "strerror", None) or error).replace(str(database.scratch), "").split("\n")
         cause = " ".join(line[:120] for line in lines[:3])
@@ -114,7 +117,9 @@ def _sheet_as_csv(path: Path, name: str | None, copy: Path) -> None:
             )
 
 
-def _typed(database: Database, relation: str) -> Cells:
+def _typed(
+    database: Database, relation: str, names: list[str] | None = None, are_categories: bool = False
+) -> Cells:
     """What is no number becomes text, so that the file gives what its CSV would."""
     described = database.run(f"describe select * from {relation}").fetchall()
     database.make_room(len(described))
@@ -126,4 +131,9 @@ def _typed(database: Database, relation: str) -> Cells:
         for index in range(len(described))
     ]
     database.run(f"create table cells as select {', '.join(columns)} from {relation}")
-    return Cells(database, [row[0] for row in described], parsed=parsed)
+    names = names or [row[0] for row in described]
+    categories, flags = (
+        [name for name, row in zip(names, described, strict=True) if row[1].startswith(kind)]
+        for kind in ("ENUM", "BOOLEAN")
+    )
+    return Cells(database, names, parsed=parsed, categories=categories if are_categories else [], flags=flags)

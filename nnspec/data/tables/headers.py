@@ -23,7 +23,17 @@ class Expectation(NamedTuple):
     names: Sequence[str] = ()  # some or all of its columns
     positions: Sequence[Sequence[str]] = ()  # the names to try, by their number, if it has no header
     sheet: str | None = None
-    separator: str = ","
+    separator: str = ","  # of the training table
+    texts: Sequence[str] = ()  # the columns whose spelling matters
+
+    def known_width(self, line: str) -> int:
+        """The number of cells, if `line` is the training table's kind of header."""
+        cells = [name_key(cell.strip('" \n')) for cell in line.split(self.separator)]
+        return (
+            len(cells)
+            if self.positions and self.names and set(map(name_key, self.names)) <= set(cells)
+            else 0
+        )
 
     def is_one_column(self, lines: Sequence[str]) -> bool:
         """A file with only a column of text has no separator, however many commas the text has."""

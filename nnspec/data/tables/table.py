@@ -31,7 +31,10 @@ class Table(Rows):
         self.ids: Sequence[Any] = range(self.count)
         self.stride = max(1, self.count // _SAMPLE)
         self.samples: dict[str, list[str]] = {}
-        self.stated: dict[str, str] = {}  # the types that the spec or the training table gives
+        self.marks: dict[str, str] = {}  # the decimal marks that this table or the training table settled
+        self.stated: dict[str, str] = dict.fromkeys(
+            cells.categories, "category"
+        )  # the types that the spec or the training table gives
         self.types: dict[str, str] = {}
         self.day_first: dict[str, bool] = {}
         self.converted: dict[tuple[str, str], Any] = {}
@@ -55,6 +58,8 @@ class Table(Rows):
             names=self.names,
             has_header=self.cells.has_header,
             separator=self.cells.separator,
+            categories=[name for name, kind in self.stated.items() if kind == "category"],
+            decimal_marks=self.marks,
             day_first=self.day_first,
         )
 
@@ -106,6 +111,9 @@ class Table(Rows):
 
     def is_stated(self, name: str) -> bool:
         return name in self.stated
+
+    def is_typed_by_hand(self, name: str) -> bool:
+        return self.stated.get(name) != "category"
 
     def type_of(self, name: str) -> str:
         if name not in self.types:
@@ -160,7 +168,9 @@ class Table(Rows):
             return "," if self.cells.separator == ";" and self._file_marks() == {","} else "."
         marks = spelled.settled_marks(sample[:200]) or spelled.settled_marks(sample) or self._file_marks()
         if len(marks) == 1:
-            return next(iter(marks))
+            self.marks[name] = marks.pop()
+        if name in self.marks:
+            return self.marks[name]
         comma = next((cell for cell in sample if "," in cell), None)
         if comma is None or self.cells.separator in ",;":
             return "," if comma and self.cells.separator == ";" else "."
@@ -252,9 +262,15 @@ class Table(Rows):
 
     def labels(self, name: str) -> Coded:
         """In a column of numbers, `1` and `1.0` are one label and `NA` is none; among words, `NA` is a word."""
-        if self._index(name) in self.cells.parsed:
+        if self._index(name) in self.cells.parsed and self.stated.get(name) != "category":
             return Coded.of(self.numbers(name))
         texts = self.texts(name)
+        if name in self.cells.flags:
+            return texts.mapped([text == "true" for text in texts.values])
+        if self.stated.get(name) == "category" and not all(
+            re.fullmatch(r"0|-?[1-9]\d{0,14}", text) for text in texts.values
+        ):
+            return texts
         present = [text for text in texts.values if text.lower() not in spelled.MISSING]
         if present and all(
             spelled.decimal_marks(text) and not re.match(r"0\d|\d{16}|.*[^-+\d.,]", text) for text in present
