@@ -139,19 +139,27 @@ def _load_parsed(cells: Cells, dialect: str, head: Sequence[Row], texts: Sequenc
 def _sniff(database: Database, lines: list[str], separator: str | None) -> tuple[str, int]:
     """The separator and the usual width. Left to read the file itself, the sniffer would skip rows."""
     sample = database.scratch / "sample"
-    known = f", delim = {literal(separator)}" if separator else ""
-    found = separator or ",", 1
+
+    def sniffed(separator: str | None, lenient: bool) -> tuple[str, int, int]:
+        options = f"all_varchar = true, header = false, comment = '', ignore_errors = {lenient}"
+        options += f", delim = {literal(separator)}" if separator else ""
+        with suppress(*[] if lenient else [duckdb.Error]):
+            query = f"select Delimiter, len(Columns), SkipRows from sniff_csv($1, {options})"
+            return database.run(query, str(sample)).fetchone()
+        return separator or ",", 1, 0
+
     # A remark below the table, or one uneven row, makes the strict sniffer see a single column.
     for part, lenient in ((lines, False), (lines[:-5] or lines, False), (lines, True)):
         sample.write_text("".join(part), encoding="utf-8", newline="")
-        options = f"all_varchar = true, header = false, comment = '', ignore_errors = {lenient}{known}"
-        with suppress(*[] if lenient else [duckdb.Error]):
-            found = database.run(
-                f"select Delimiter, len(Columns) from sniff_csv($1, {options})", str(sample)
-            ).fetchone()
-        if found[1] > 1:
+        found, width, skipped = sniffed(separator, lenient)
+        # The sniffer favours many columns, and decimal commas make more than the true separator does.
+        if found == "," and not separator and not lenient and all(";" in line for line in part[skipped:]):
+            _, other_width, other_skipped = sniffed(";", lenient)
+            if other_width > 1 and other_skipped <= skipped:
+                return ";", other_width
+        if width > 1:
             break
-    return found
+    return found, width
 
 
 def _quotes_are_balanced(lines: list[str]) -> bool:
