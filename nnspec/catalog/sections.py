@@ -176,7 +176,9 @@ class Train(Settings):
     device: str = optional("auto", "`auto` (cuda, then mps, then cpu), or one of those.", pattern=DEVICE)
     devices: int = optional(1, "Number of processes that share each batch.", ge=1, le=64)
     precision: Literal["fp32", "bf16", "fp16"] = optional("fp32", "Number format of the forward pass.")
-    compile: bool | Literal["auto"] = optional("auto", "Whether to compile the model for training.")
+    compile: bool | Literal["auto"] = optional(
+        "auto", "Whether to compile the training step; `auto` does where the run is long enough to repay it."
+    )
     checkpoint_seconds: NonNegative = optional(60.0, "Time between checkpoints within a long epoch.")
 
     def check(self) -> None:

@@ -19,10 +19,13 @@ from nnspec.catalog.plugins import Plugin
 from nnspec.catalog.sections import DEVICE, Train
 from nnspec.diagnostics import Refusal, plural
 from nnspec.graph.graph import Graph
+from nnspec.model import kernels
+from nnspec.training.optimizers import FUSED
 
 _ONE_THREAD_BELOW = 1_500_000  # mult-adds in a batch; a second thread would mostly wait
 _CHUNK_VALUES = 2**20  # inputs and outputs of a chunk stay in the processor's cache
 _CHUNK_WORK = 4_000_000_000  # mult-adds; progress, Ctrl-C and checkpoints wait for a chunk's end
+_ACCELERATOR_ROOM = 64  # times as much; the host waits for the device once in a chunk
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,9 @@ class Decisions:
     chunk_steps: int  # updates whose rows are gathered, augmented and scored together
     least_rows: int  # a last batch with fewer joins the one before it
     evaluation_rows: int
+    kernels: list[str]  # of `nnspec.model.kernels`
+    obstacle: str  # why only the model can be compiled, and not the whole step
+    call_steps: int  # updates in one call of the compiled step
 
 
 def decide(train: Train, graph: Graph, rows: int, processes: int) -> Decisions:
@@ -51,9 +57,20 @@ def decide(train: Train, graph: Graph, rows: int, processes: int) -> Decisions:
     )
     ends = [x for x in (*graph.inputs.values(), *map(graph.tensor, graph.outputs)) if x]
     update = train.batch_size * train.accumulate
-    chunk = min(
-        _CHUNK_VALUES // (update * sum(math.prod(x.shape) for x in ends)), _CHUNK_WORK // (update * work), 256
+    room = 1 if device == "cpu" else _ACCELERATOR_ROOM
+    values = update * sum(math.prod(x.shape) for x in ends)
+    chunk = max(1, min(room * _CHUNK_VALUES // values, room * _CHUNK_WORK // (update * work), 256))
+    is_tiny = work * train.batch_size < _ONE_THREAD_BELOW
+    obstacle = _obstacle(train, graph, device, processes)
+    compile = train.compile is True or (
+        train.compile == "auto"
+        and device == "cpu"
+        and not obstacle
+        and _repays(graph, work * update, rows * train.epochs // update)
+        and has_compiler()
     )
+    is_whole = compile and not obstacle
+    call_steps = min(chunk, 4) if is_whole and is_tiny and len(vertices) * train.accumulate <= 12 else 1
     widest = max(math.prod(x.shape) for x in (*ends, *(each.output for each in vertices)) if x)
     has_batch_norm = graph.has_opaque or any(isinstance(each.layer, BatchNorm) for each in vertices)
     _require_statistics(graph, min(train.batch_size, rows) // processes)
@@ -68,18 +85,59 @@ def decide(train: Train, graph: Graph, rows: int, processes: int) -> Decisions:
     return Decisions(
         device=device,
         processes=processes,
-        threads=1
-        if work * train.batch_size < _ONE_THREAD_BELOW
-        else max(1, torch.get_num_threads() // train.devices),
-        compile=train.compile is True,
+        threads=1 if is_tiny else max(1, torch.get_num_threads() // train.devices),
+        compile=compile,
         channels_last=any(isinstance(each.layer, Conv2d | Opaque) for each in vertices)
         and not any(isinstance(each.layer, Plugin) for each in vertices),
-        chunk_steps=max(1, chunk),
+        chunk_steps=chunk // call_steps * call_steps,
         least_rows=2 * processes if has_batch_norm else 1,
         evaluation_rows=train.batch_size
         if graph.has_opaque
-        else max(train.batch_size, min(4096, _CHUNK_VALUES // widest)),
+        else max(train.batch_size, min(4096, room * _CHUNK_VALUES // widest)),
+        kernels=_kernels(graph, train, is_whole) if device == "cpu" and train.precision == "fp32" else [],
+        obstacle=obstacle if compile else "",
+        call_steps=call_steps,
     )
+
+
+def _kernels(graph: Graph, train: Train, is_compiled: bool) -> list[str]:
+    """Standing in for a function slows every other call a little, so it must have work to do."""
+    vertices = [each for each in graph.vertices.values() if not isinstance(each.layer, Conv2d)]
+    has_products = graph.has_backbone or any(
+        each.mult_adds * train.batch_size >= kernels.LEAST_PRODUCT for each in vertices
+    )
+    convolutions = [each for each in graph.vertices.values() if isinstance(each.layer, Conv2d)]
+    has_images = graph.has_backbone or any(
+        each.mult_adds * train.batch_size >= kernels.LEAST_PRODUCT for each in convolutions
+    )
+    return [
+        *(["onednn_products"] if has_products and kernels.prefers_onednn() else []),
+        *(["bias_gradients"] if has_images else []),
+        *(kernels.TRACED if has_images and is_compiled else []),
+    ]
+
+
+def _obstacle(train: Train, graph: Graph, device: str, processes: int) -> str:
+    """What keeps an update from being one fixed graph, if anything."""
+    for vertex in graph.vertices.values():
+        if isinstance(vertex.layer, Plugin):
+            return f"`{vertex.name}` is a plugin"
+        if vertex.layer.kind in ("rnn", "gru", "lstm") and not os.environ.get("RNN"):
+            return f"`{vertex.name}` is recurrent"
+        if isinstance(vertex.layer, BatchNorm) and vertex.layer.momentum is None:
+            return f"`{vertex.name}` has no `momentum`"
+    if not isinstance(train.optimizer, FUSED):
+        return f"the optimiser is `{train.optimizer.kind}`"
+    if train.precision == "fp16":
+        return "fp16 skips updates that overflow"
+    return "processes exchange gradients" if processes > 1 else "the device is MPS" if device == "mps" else ""
+
+
+def _repays(graph: Graph, work: int, steps: int) -> bool:
+    """Whether compiling saves twice the seconds that it takes, by rough figures for a few cores."""
+    layers = len(graph.vertices) + 200 * graph.has_backbone
+    saved = steps * (25e-6 * (layers + 4) + 5e-12 * work)
+    return saved > 2 * (15 + 4 * layers)
 
 
 def has_compiler() -> bool:

@@ -24,9 +24,11 @@ from nnspec.diagnostics import Refusal
 from nnspec.graph.controls import LAST, figures
 from nnspec.graph.graph import Graph
 from nnspec.model.building import to_device
+from nnspec.model.kernels import TRACED, with_kernels
 from nnspec.model.views import scoring_view
 from nnspec.model.weights import storable
 from nnspec.spec.loading import Spec
+from nnspec.training.compiling import compiled
 from nnspec.training.decisions import Decisions, seed_generators
 from nnspec.training.divergence import Diverged, likely_cause
 from nnspec.training.events import EpochEnded, Stepped, Watcher
@@ -35,6 +37,7 @@ from nnspec.training.optimizers import make_groups
 from nnspec.training.progress import Progress
 from nnspec.training.scoring import Scorer, merged
 from nnspec.training.step import Average, Step
+from nnspec.training.updates import Outcome, Updates
 from nnspec.training.world import World
 
 _NEVER = 2**62
@@ -78,9 +81,8 @@ class Trainer:
                 help="add a `linear`, or unfreeze a layer",
             )
         self.groups = make_groups(model, parameters, spec.train.optimizer, spec.groups)
-        forward = torch.compile(self.view) if decisions.compile else self.view
         self.step = Step(
-            forward,
+            with_kernels(self.view, [name for name in decisions.kernels if name not in TRACED]),
             list(parameters.values()),
             self.scorer.objectives,
             self.meter.mix,
@@ -89,6 +91,8 @@ class Trainer:
             world,
         )
         self.average = Average(model, spec.train.ema) if spec.train.ema else None
+        self.graph = graph
+        self.updates: Callable[..., Outcome] = Updates(self.step, self.average)
 
         self.progress = Progress()
         self.kept: dict[str, Tensor] = {}  # the best weights so far
@@ -106,6 +110,10 @@ class Trainer:
         """Raises `KeyboardInterrupt`, with a checkpoint saved, once `must_stop` says so in any process."""
         progress, train = self.progress, self.train
         chunks = math.ceil(self.per_epoch / self.decisions.chunk_steps)
+        if self.decisions.compile:
+            self.updates = compiled(
+                Updates(self.step, self.average), self.view, self.graph, self.decisions, watch
+            )
         saved_at = time.monotonic()
         while progress.epoch < train.epochs and not progress.stopped_early:
             index = self.parts["train"].index
@@ -164,41 +172,24 @@ class Trainer:
         chunk = self.feeder.batch(self.parts["train"], order[edges[0] : edges[-1]], random)
         edges = [edge - edges[0] for edge in edges]
         first += progress.epoch * self.per_epoch
+        steps = range(first, first + math.ceil((len(edges) - 1) / train.accumulate))
+        rates = [[*self._rates(step), self.average.rate(step) if self.average else 0.0] for step in steps]
+        scores, totals = self.updates(chunk, edges, rates)
 
-        scores, targets, steps = [], [], []
-        for step, start in enumerate(range(0, len(edges) - 1, train.accumulate), first):
-            own = edges[start : start + train.accumulate + 1]
-            shares = [self.world.share(*pair) for pair in pairwise(own)]
-            batches = [chunk.cut(*share) for share in shares if share[0] < share[1]]
-            weights = [
-                each.weight(each.answers(y[own[0] : own[-1]]))
-                for each, y in zip(objectives, chunk.targets, strict=True)
-            ]
-            scores += self.step(batches, weights, self._rates(step))
-            if self.average:
-                self.average.update(is_first=step == 0)
-            targets += [batch.targets for batch in batches]
-            steps += [step + 1] * len(batches)
-        if not steps:
+        shares = {place: self.world.share(*pair) for place, pair in enumerate(pairwise(edges))}
+        shares = {place: share for place, share in shares.items() if share[0] < share[1]}
+        if not shares:
             return _NEVER
-        answers = [
-            each.answers(torch.cat(parts))
-            for each, parts in zip(objectives, zip(*targets, strict=True), strict=True)
+        targets = [
+            torch.cat([y[start:end] for start, end in shares.values()]) if self.world.size > 1 else y
+            for y in chunk.targets
         ]
-        self.meter.add(
-            sum(len(each[0]) for each in targets),
-            [torch.cat(parts) for parts in zip(*scores, strict=True)],
-            answers,
-        )
+        answers = [each.answers(y) for each, y in zip(objectives, targets, strict=True)]
+        self.meter.add(len(targets[0]), scores, answers, totals)
         if math.isfinite(self.meter.loss()):
             return _NEVER
-        for step, own_scores, own_targets in zip(steps, scores, targets, strict=True):
-            if not all(
-                each.total(x, each.answers(y)).isfinite()
-                for each, x, y in zip(objectives, own_scores, own_targets, strict=True)
-            ):
-                return step
-        return steps[-1]
+        failed = int(torch.stack(totals).isfinite().all(0).byte().argmin())
+        return first + list(shares)[failed] // train.accumulate + 1
 
     def _rates(self, step: int) -> list[float]:
         at = Position(step, self.per_epoch, self.per_epoch * self.train.epochs)

@@ -30,11 +30,13 @@ class Meter:
     def fresh(self) -> Meter:
         return Meter(self.objectives, self.mix, self.units)
 
-    def add(self, rows: int, scores: Sequence[Tensor], targets: Sequence[Tensor]) -> None:
-        """Scores and targets are flat."""
+    def add(
+        self, rows: int, scores: Sequence[Tensor], targets: Sequence[Tensor], totals: Sequence[Tensor]
+    ) -> None:
+        """Scores and targets are flat. `totals` are summed losses, of the whole or of its batches."""
         self.merge({"rows": torch.tensor(rows)})
-        for index, (objective, *pair) in enumerate(zip(self.objectives, scores, targets, strict=True)):
-            self.merge({f"{index}.{name}": value for name, value in _statistics(objective, *pair).items()})
+        for index, (objective, *own) in enumerate(zip(self.objectives, scores, targets, totals, strict=True)):
+            self.merge({f"{index}.{name}": value for name, value in _statistics(objective, *own).items()})
 
     def merge(self, state: Mapping[str, Tensor]) -> None:
         for name, value in state.items():
@@ -73,10 +75,10 @@ class Meter:
         return found
 
 
-def _statistics(objective: Objective, scores: Tensor, target: Tensor) -> dict[str, Tensor]:
+def _statistics(objective: Objective, scores: Tensor, target: Tensor, totals: Tensor) -> dict[str, Tensor]:
     wanted = objective.head.metrics
     found = {
-        "total": objective.total(scores, target),
+        "total": totals.cpu().double().sum(),
         "weight": torch.as_tensor(objective.weight(target)),
         "count": torch.tensor(len(scores)),
     }
@@ -93,14 +95,16 @@ def _statistics(objective: Objective, scores: Tensor, target: Tensor) -> dict[st
         truth = target.argmax(1) if target.is_floating_point() else target
         guess = scores.argmax(1) if objective.units > 1 else objective.predictions(scores).argmax(1)
         right = guess == truth
-        counts = [
-            torch.bincount(each, minlength=max(2, objective.units)) for each in (truth, guess, truth[right])
-        ]
     else:
         truth, guess = target > 0.5, objective.predictions(scores) > 0.5
         right = (guess == truth).all(1)
-        counts = [each.sum(0) for each in (truth, guess, truth & guess)]
-    found |= {"right": right.sum(), "counts": torch.stack(counts)}
+    found["right"] = right.sum()
+    if any(isinstance(metric, metrics.Averaged) for metric in wanted):
+        found["counts"] = torch.stack(
+            [torch.bincount(each, minlength=max(2, objective.units)) for each in (truth, guess, truth[right])]
+            if objective.has_classes
+            else [each.sum(0) for each in (truth, guess, truth & guess)]
+        )
     for metric in wanted:
         if isinstance(metric, metrics.Auroc):
             # Logits keep the order of scores whose probabilities would round to 1.

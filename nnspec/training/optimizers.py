@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from nnspec.catalog.optimizers import Adam, Adamw, Muon, Optimizer, Sgd
 from nnspec.catalog.patterns import matches
 
+FUSED = (Sgd, Adam)  # and AdamW; these can be compiled into the step
+
 
 class Group:
     """Parameters that share their settings."""
@@ -45,9 +47,13 @@ class _Fused(Group):
         self.steps = torch.zeros((), device=parameters[0].device)
         self.is_first = True
 
-    def update(self, gradients: list[Tensor], lr: float) -> None:
+    def update(self, gradients: list[Tensor], lr: float | Tensor) -> None:
         settings = self.settings
+        if isinstance(lr, Tensor):
+            self._spelled_out(gradients, lr)
+            return
         if isinstance(settings, Sgd):
+            self.is_first = self.is_first and not self.steps
             torch._fused_sgd_(
                 self.parameters,
                 gradients,
@@ -61,7 +67,6 @@ class _Fused(Group):
                 is_first_step=self.is_first,
             )
             if self.is_first:
-                self.is_first = False
                 self.steps.fill_(1)
             return
         assert isinstance(settings, Adam)
@@ -80,6 +85,32 @@ class _Fused(Group):
             maximize=False,
         )
 
+    def _spelled_out(self, gradients: list[Tensor], lr: Tensor) -> None:
+        """The same update for the compiler, which cannot see into the fused kernels."""
+        settings = self.settings
+        assert isinstance(settings, Sgd | Adam)
+        self.steps.add_(1)
+        if isinstance(settings, Adam):  # stacked, so that they are computed once and not for each element
+            first, second = (1 - beta ** self.steps.double() for beta in settings.betas)
+            corrections = torch.stack([1 / first, second.rsqrt()]).float()
+        for place, (weight, gradient) in enumerate(zip(self.parameters, gradients, strict=True)):
+            slots = [kind[place] for kind in self.slots if kind]
+            if isinstance(settings, Adamw):
+                weight.mul_(1 - lr * settings.weight_decay)
+            elif settings.weight_decay:
+                gradient = gradient + settings.weight_decay * weight
+            if isinstance(settings, Adam):
+                mean = slots[0].lerp_(gradient, 1 - settings.betas[0])
+                square = slots[1].lerp_(gradient.square(), 1 - settings.betas[1])
+                if settings.amsgrad:
+                    square = slots[2].copy_(torch.maximum(slots[2], square))
+                gradient = mean * corrections[0] / (square.sqrt() * corrections[1] + settings.eps)
+            elif settings.momentum:
+                share = torch.where(self.steps == 1, 1, 1 - settings.dampening)
+                velocity = slots[0].mul_(settings.momentum).add_(share * gradient)
+                gradient = gradient + settings.momentum * velocity if settings.nesterov else velocity
+            weight.sub_(lr * gradient)
+
     def state(self) -> dict[str, Tensor]:
         slots = {
             f"{index}.{kind}": value
@@ -87,10 +118,6 @@ class _Fused(Group):
             for index, value in enumerate(values)
         }
         return slots | {"steps": self.steps}
-
-    def load(self, state: Mapping[str, Tensor]) -> None:
-        super().load(state)
-        self.is_first = not self.steps
 
 
 class _Standard(Group):
@@ -143,6 +170,6 @@ def make_groups(
         settings = default if pattern is None else patterns[pattern]
         if is_aside and isinstance(settings, Muon):
             settings = Adamw(lr=settings.lr, weight_decay=settings.weight_decay)
-        kind = _Fused if isinstance(settings, Sgd | Adam) else _Standard
+        kind = _Fused if isinstance(settings, FUSED) else _Standard
         groups.append(kind(settings, [tensors[place] for place in places], places))
     return groups

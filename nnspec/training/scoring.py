@@ -53,7 +53,9 @@ class Scorer:
                 objective.answers(target)
                 for objective, target in zip(self.objectives, batch.targets, strict=True)
             ]
-            meter.add(len(rows), self.scores(batch.inputs), targets)
+            scores = self.scores(batch.inputs)
+            totals = [each.total(*pair) for each, *pair in zip(self.objectives, scores, targets, strict=True)]
+            meter.add(len(rows), scores, targets, totals)
         return merged(meter, world).figures()
 
 

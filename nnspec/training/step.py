@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.graph import _engine_run_backward
 
 from nnspec.catalog.sections import Train
 from nnspec.data.batches import Batch
@@ -15,6 +17,7 @@ from nnspec.training.objectives import Objective
 from nnspec.training.optimizers import Group
 from nnspec.training.world import World
 
+Heads = list[Tensor]  # one for each
 _PRECISIONS = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
@@ -53,14 +56,17 @@ class Average:
 
     def __init__(self, model: nn.Module, decay: float) -> None:
         self.decay = decay
-        self.live = [
-            each.detach() for each in (*model.parameters(), *model.buffers()) if each.is_floating_point()
-        ]
-        self.values = [each.clone() for each in self.live]
+        self.live = [each for each in (*model.parameters(), *model.buffers()) if each.is_floating_point()]
+        self.values = [each.detach().clone() for each in self.live]
 
-    def update(self, is_first: bool) -> None:
-        torch._foreach_lerp_(self.values, self.live, 1.0 if is_first else 1 - self.decay)
+    def rate(self, step: int) -> float:
+        return 1 - self.decay if step else 1.0
 
+    @torch.no_grad()
+    def update(self, rate: Any) -> None:
+        torch._foreach_lerp_(self.values, self.live, [rate] * len(self.live))
+
+    @torch.no_grad()
     def swap(self) -> None:
         for live, value in zip(self.live, self.values, strict=True):
             kept = live.clone()
@@ -79,40 +85,59 @@ class Step:
         train: Train,
         world: World,
     ) -> None:
-        self.forward, self.parameters, self.objectives, self.mix = forward, parameters, objectives, mix
+        self.forward, self.objectives, self.mix = forward, objectives, mix
+        self.parameters = tuple(parameters)
         self.groups, self.train, self.world = groups, train, world
         self.device = parameters[0].device
+        self.precision = partial(autocast, train.precision, self.device)
         self.strides = [each.stride() for each in parameters]
         self.scale = LossScale() if train.precision == "fp16" else None
         self.seeds: dict[float, Tensor] = {}
 
-    def __call__(
-        self, batches: Sequence[Batch], weights: Sequence[float | Tensor], rates: Sequence[float]
-    ) -> list[list[Tensor]]:
-        """Returns each batch's flat scores. `weights` are those of the whole update, over all processes."""
+    def __call__(self, batches: Sequence[Batch], rates: Sequence[Any]) -> tuple[list[Heads], list[Heads]]:
+        """Returns the flat scores and the summed losses of this process's share of each batch.
+
+        The rates are floats, or tensors while the step is traced.
+        """
+        objectives = self.objectives
         factor = float(self.scale.state[0]) if self.scale else 1.0
-        seeds = [self._seed(factor * share, weight) for share, weight in zip(self.mix, weights, strict=True)]
-        gradients, scores = None, []
+        # Dividing the seed of the backward pass makes each total a mean, with nothing added to the graph.
+        seeds = [
+            self._seed(
+                factor * share, sum(each.weight(each.answers(batch.targets[head])) for batch in batches)
+            )
+            for head, (each, share) in enumerate(zip(objectives, self.mix, strict=True))
+        ]
+        gradients, scores, losses = None, [], []
         for batch in batches:
-            with autocast(self.train.precision, self.device):
+            if self.world.size > 1:
+                batch = batch.cut(*self.world.share(0, len(batch.targets[0])))
+                if not len(batch.targets[0]):
+                    continue
+            with self.precision():
                 outputs = self.forward(*batch.inputs)
-            flat = [
-                objective.flat(output) for objective, output in zip(self.objectives, outputs, strict=True)
-            ]
+            flat = [each.flat(output) for each, output in zip(objectives, outputs, strict=True)]
             totals = [
                 each.total(output, each.answers(target))
-                for each, output, target in zip(self.objectives, flat, batch.targets, strict=True)
+                for each, output, target in zip(objectives, flat, batch.targets, strict=True)
             ]
-            # Dividing the seed of the backward pass makes each total a mean, with nothing added to the graph.
-            live = [index for index, total in enumerate(totals) if total.requires_grad]
-            own = torch.autograd.grad(
-                [totals[i] for i in live], self.parameters, [seeds[i] for i in live], materialize_grads=True
-            )
-            gradients = list(own if gradients is None else torch._foreach_add(gradients, own))
+            own = self._gradients(totals, seeds)
+            gradients = own if gradients is None else list(torch._foreach_add(gradients, own))
             scores.append([each.detach() for each in flat])
+            losses.append([each.detach() for each in totals])
         with torch.no_grad():
             self._update(gradients or [torch.zeros_like(each) for each in self.parameters], rates)
-        return scores
+        return scores, losses
+
+    def _gradients(self, totals: Heads, seeds: Heads) -> list[Tensor]:
+        """`torch.autograd.grad` would check each seed's shape with sympy, which takes longer than a small step."""
+        live = [(total, seed) for total, seed in zip(totals, seeds, strict=True) if total.requires_grad]
+        outputs, given = zip(*live, strict=True)
+        found = _engine_run_backward(outputs, given, False, False, self.parameters, True, False)
+        return [
+            torch.zeros_like(value) if gradient is None else gradient
+            for gradient, value in zip(found, self.parameters, strict=True)
+        ]
 
     def _seed(self, share: float, weight: float | Tensor) -> Tensor:
         if isinstance(weight, Tensor):
@@ -121,7 +146,7 @@ class Step:
             self.seeds[value] = torch.tensor(value, device=self.device)
         return self.seeds[value]
 
-    def _update(self, gradients: list[Tensor], rates: Sequence[float]) -> None:
+    def _update(self, gradients: list[Tensor], rates: Sequence[Any]) -> None:
         if self.world.size > 1:
             gradients = self.world.summed(gradients)
         if self.scale:

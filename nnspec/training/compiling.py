@@ -1,0 +1,253 @@
+"""Compiling whole updates: forward, backward, the optimiser and the average, as one graph.
+
+On a CPU the result is a shared library. It is cached, and loading it imports none of torch's compiler.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import logging
+import os
+import shutil
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from copy import copy
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from platformdirs import user_cache_path
+from torch import Tensor, fx
+
+from nnspec.data.batches import Batch
+from nnspec.graph.graph import Graph
+from nnspec.model.kernels import with_kernels
+from nnspec.training.decisions import Decisions
+from nnspec.training.events import Noted, Watcher
+from nnspec.training.step import Step
+from nnspec.training.updates import Outcome, Updates
+
+Runner = Callable[[list[Tensor]], Sequence[Tensor]]
+_CACHED = 64  # libraries; the one that was used longest ago goes first
+_OPTIONS: dict[str, Any] = {
+    "layout_optimization": False,
+    "pattern_matcher": False,
+    "cpp.enable_floating_point_contract_flag": "fast",
+}
+
+
+class Untraceable(Exception):
+    """The update is not a fixed graph. The message says why."""
+
+
+def compiled(
+    updates: Updates, view: fx.GraphModule, graph: Graph, decisions: Decisions, watch: Watcher
+) -> Callable[..., Outcome]:
+    """What stands in for `updates`."""
+    whole = None if decisions.obstacle else _Compiled(updates, view, graph, decisions, watch)
+
+    def fall_back(cause: str) -> None:
+        watch(Noted(f"compiling only the model, not the whole step: {cause}"))
+        with _quietly():
+            updates.step.forward = torch._dynamo.config.patch(suppress_errors=True)(torch.compile(view))
+
+    def run(*arguments: Any) -> Outcome:
+        nonlocal whole
+        if whole:
+            try:
+                return whole(*arguments)
+            except Untraceable as error:  # it is raised before any update
+                fall_back(str(error))
+                whole = None
+        with _quietly():
+            return updates(*arguments)
+
+    if decisions.obstacle:
+        fall_back(decisions.obstacle)
+    return run
+
+
+class _Compiled:
+    """Batches that do not fill a call, at an epoch's end, are left to the eager updates."""
+
+    def __init__(
+        self, updates: Updates, view: fx.GraphModule, graph: Graph, decisions: Decisions, watch: Watcher
+    ) -> None:
+        self.updates, self.watch, self.count = updates, watch, decisions.call_steps
+        self.traced = Updates(copy(updates.step), updates.average)
+        self.traced.step.forward = with_kernels(view, decisions.kernels)
+        step, average = updates.step, updates.average
+        self.batch_size, self.batches = step.train.batch_size, self.count * step.train.accumulate
+        state = [
+            *view.parameters(),
+            *view.buffers(),
+            *(each for group in step.groups for each in group.state().values()),
+            *(average.live + average.values if average else ()),
+            *(each.weights for each in step.objectives if each.weights is not None),
+        ]
+        self.state = list({id(each): each for each in state}.values())  # all but the rows and the rates
+        self.description = _description(step, view, graph, decisions)
+        self.runner: Runner | None = None
+
+    def __call__(self, rows: Batch, edges: Sequence[int], rates: Sequence[Sequence[float]]) -> Outcome:
+        whole = len(edges) - 1 - (edges[-1] - edges[-2] != self.batch_size)
+        calls, size = whole // self.batches, self.batches * self.batch_size
+        parts, heads = [], len(rows.targets)
+        if calls:
+            table = torch.tensor(rates[: calls * self.count], device=rows.inputs[0].device)
+            pieces = [_dense(each[: calls * size]).split(size) for side in rows for each in side]
+            for given in zip(table.split(self.count), *pieces, strict=True):
+                arguments = [*self.state, *given]
+                self.runner = self.runner or self._runner(arguments, len(rows.inputs))
+                found = self.runner(arguments)
+                parts.append(Outcome(list(found[:heads]), list(found[heads:])))
+        if (done := calls * size) < edges[-1]:
+            rest = [edge - done for edge in edges[calls * self.batches :]]
+            parts.append(self.updates(rows.cut(done, edges[-1]), rest, rates[calls * self.count :]))
+        return Outcome.joined(parts)
+
+    def _runner(self, arguments: list[Tensor], inputs: int) -> Runner:
+        def updates(*tensors: Tensor) -> tuple[Tensor, ...]:
+            rates, *rows = tensors[len(self.state) :]
+            edges = range(0, len(rows[0]) + 1, self.batch_size)
+            outcome = self.traced(
+                Batch(tuple(rows[:inputs]), tuple(rows[inputs:])), edges, [each.unbind() for each in rates]
+            )
+            return *outcome.scores, *outcome.totals
+
+        if arguments[0].device.type != "cpu":
+            self.watch(Noted("compiling the step"))
+            return replayed(_traced(updates, arguments, self.state), self.state)
+        path = user_cache_path("nnspec") / "steps" / f"{_key(self.description, arguments)}.so"
+        with suppress(OSError, RuntimeError):  # it is absent, or damaged
+            os.utime(path)
+            return _loaded(path)
+        self.watch(Noted("compiling the step, once for this model and batch size"))
+        with tempfile.TemporaryDirectory() as folder:
+            built = _built(_traced(updates, arguments, self.state), arguments, Path(folder))
+            with suppress(OSError):  # without a cache, the next run compiles again
+                _store(built, path)
+            return _loaded(built)
+
+
+def _dense(x: Tensor) -> Tensor:
+    """Compiled code trusts that every call has the first one's layout, and augmentation can vary it."""
+    return x.contiguous(memory_format=torch.channels_last if x.dim() == 4 else torch.contiguous_format)
+
+
+def _description(step: Step, view: fx.GraphModule, graph: Graph, decisions: Decisions) -> str:
+    """All that is baked into the code. Rates, the seed and the number of epochs are not."""
+    return repr(
+        (
+            view.code,
+            [(each.layer, each.frozen is True or sorted(each.frozen)) for each in graph.vertices.values()],
+            [(replace(each.head, metrics=()), each.units) for each in step.objectives],
+            [(group.settings.model_copy(update={"lr": 0}), group.places) for group in step.groups],
+            step.train.model_dump(include={"accumulate", "precision", "regularize", "clip_grad_norm"}),
+            (step.mix, decisions.kernels, bool(step.train.ema)),
+            [getattr(sys.modules.get(name), "__version__", None) for name in ("timm", "torchvision")]
+            if graph.has_backbone
+            else None,
+        )
+    )
+
+
+def _key(description: str, arguments: list[Tensor]) -> str:
+    layouts = [(each.shape, each.stride(), each.dtype, each.requires_grad) for each in arguments]
+    machine = torch.__version__, torch.get_num_threads(), sorted(torch.cpu.get_capabilities().items())
+    digest = hashlib.sha256(repr((description, layouts, machine)).encode())
+    for package in ("model", "training"):  # the version number does not change with every edit
+        for source in sorted((Path(__file__).parents[1] / package).glob("*.py")):
+            digest.update(source.read_bytes())
+    return digest.hexdigest()[:32]
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The compiler warns and logs about its own insides."""
+    before = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)
+
+
+def _traced(function: Callable[..., Any], arguments: list[Tensor], state: list[Tensor]) -> fx.GraphModule:
+    """Tracing makes real updates, which are then undone."""
+    before = [each.detach().clone() for each in state]
+    try:
+        with _quietly(), torch.random.fork_rng():
+            from torch.fx.experimental.proxy_tensor import make_fx
+
+            graph = make_fx(function)(*arguments)
+    except torch.OutOfMemoryError:
+        raise
+    except RuntimeError as error:
+        raise Untraceable(str(error).partition("\n")[0][:200]) from error
+    finally:
+        for each, value in zip(state, before, strict=True):
+            each.detach().copy_(value)
+    for node in graph.graph.nodes:
+        node.meta.clear()  # each has a fake tensor of a mode of its own, which inductor refuses
+    return graph
+
+
+def _built(graph: fx.GraphModule, arguments: list[Tensor], folder: Path) -> Path:
+    with _quietly(), torch.random.fork_rng(), torch.no_grad():
+        from torch._inductor import aot_compile
+
+        options = _OPTIONS | {"aot_inductor.output_path": str(folder / "step.so")}
+        try:
+            with _onednn_products():
+                path = aot_compile(graph, tuple(each.detach() for each in arguments), options=options)
+        except Exception as error:  # inductor raises whatever its lowerings do
+            raise Untraceable(str(error).partition("\n")[0][:200]) from error
+    return Path(str(path))
+
+
+def _onednn_products() -> AbstractContextManager[Any]:
+    """Inductor's own lowering of oneDNN's product takes only constant weights."""
+    from unittest.mock import patch
+
+    from torch._inductor import ir, lowering, mkldnn_ir
+
+    def lowered(*arguments: Any) -> Any:
+        return ir.TensorBox.create(mkldnn_ir.LinearUnary.create(*arguments))
+
+    available = torch.backends.mkldnn.is_available()
+    return patch.dict(
+        lowering.lowerings, {torch.ops.mkldnn._linear_pointwise.default: lowered} if available else {}
+    )
+
+
+def _store(built: Path, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Path(shutil.copy(built, path.with_suffix(f".{os.getpid()}"))).replace(path)
+    for stale in sorted(path.parent.iterdir(), key=lambda each: -each.stat().st_mtime)[_CACHED:]:
+        stale.unlink()
+
+
+def _loaded(path: Path) -> Runner:
+    # The public loader imports the compiler, which takes longer than a small run.
+    return torch._C._aoti.AOTIModelContainerRunnerCpu(str(path), 1).run
+
+
+def replayed(graph: fx.GraphModule, state: list[Tensor]) -> Runner:
+    """For an accelerator. On CUDA, the compiled kernels are replayed as one CUDA graph."""
+    fixed = [each.detach() for each in state]
+    for each in fixed:
+        torch._dynamo.mark_static_address(each)
+    compiled = torch.compile(graph, mode="reduce-overhead", dynamic=False)
+
+    def run(arguments: list[Tensor]) -> list[Tensor]:
+        torch.compiler.cudagraph_mark_step_begin()
+        with torch.no_grad():  # the next replay writes over the outputs
+            return [each.clone() for each in compiled(*fixed, *arguments[len(fixed) :])]
+
+    return run
