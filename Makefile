@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint generated
+.PHONY: run test lint bench generated
 
 run: .venv/installed
 	$(BIN)/nnspec run specs/digits_cnn.yaml
@@ -14,6 +14,11 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# About an hour. NNSPEC_DATA must hold MNIST and CIFAR-10, or they are downloaded.
+bench: .venv/installed
+	$(BIN)/pip install --quiet --editable '.[bench]'
+	$(BIN)/python bench/run.py
 
 # The files that are written from the catalogue. A test fails when one is stale.
 generated: .venv/installed

@@ -23,8 +23,14 @@ def arrays(workload, folder, part=""):
         return file["x"], file["y"]
 
 
-def floats(x):
-    return x.astype("float32") / 255 if x.dtype == "uint8" else x
+def floats(x, workload):
+    if x.dtype == "uint8":
+        x = x.astype("float32")
+        x /= 255
+    if workload.normalize:
+        x -= workload.normalize[0]
+        x /= workload.normalize[1]
+    return x
 
 
 def differences(times):
@@ -61,7 +67,10 @@ def torch_accuracy(model, workload, folder):
     x, y = arrays(workload, folder, "_test")
     with torch.no_grad():
         guesses = torch.cat(
-            [model.eval()(rows).argmax(1) for rows in torch.from_numpy(floats(x)).split(workload.batch_size)]
+            [
+                model.eval()(rows).argmax(1)
+                for rows in torch.from_numpy(floats(x, workload)).split(workload.batch_size)
+            ]
         )
     return float((guesses.numpy() == y).mean())
 
@@ -77,9 +86,10 @@ def loader(workload, folder):
         )
 
     from PIL import Image
-    from torchvision.transforms import ToTensor
+    from torchvision.transforms import Compose, Normalize, ToTensor
 
-    pictures, convert = x.transpose(0, 2, 3, 1).squeeze().copy(), ToTensor()
+    pictures = x.transpose(0, 2, 3, 1).squeeze().copy()
+    convert = Compose([ToTensor(), *([Normalize(*workload.normalize)] if workload.normalize else [])])
 
     class Pictures(torch.utils.data.Dataset):
         def __len__(self):
@@ -97,7 +107,7 @@ def by_loop(name, workload, folder, epochs, in_memory):
     model, optimizer = torch_parts(name, workload)
     if in_memory:
         x, y = arrays(workload, folder)
-        x, y = torch.from_numpy(floats(x)), torch.from_numpy(y)
+        x, y = torch.from_numpy(floats(x, workload)), torch.from_numpy(y)
     else:
         batches = loader(workload, folder)
     times = [time.perf_counter()]
@@ -149,7 +159,7 @@ def by_keras(name, workload, folder, epochs, steps):
 
     def read(part):
         x, y = arrays(workload, folder, part)
-        return floats(x.transpose(0, 2, 3, 1).copy() if x.ndim == 4 else x), y
+        return floats(x.transpose(0, 2, 3, 1).copy() if x.ndim == 4 else x, workload), y
 
     x, y = read("")
     model, times = keras_model(name, x.shape[1:]), [time.perf_counter()]
@@ -163,6 +173,43 @@ def by_keras(name, workload, folder, epochs, steps):
     return differences(times), float((model.predict(x, workload.batch_size, verbose=0).argmax(1) == y).mean())
 
 
+def by_ludwig(name, workload, folder, epochs):
+    """For the table alone. It needs an environment of its own, because it pins old libraries."""
+    import pandas as pd
+    from ludwig.api import LudwigModel
+    from ludwig.callbacks import Callback
+
+    def frame(part):
+        x, y = arrays(workload, folder, part)
+        return pd.DataFrame(x).add_prefix("x").assign(y=y.astype(str))
+
+    starts, seconds = [], []
+
+    class Clock(Callback):
+        def on_epoch_start(self, *arguments, **more):
+            starts.append(time.perf_counter())
+
+        def on_epoch_end(self, *arguments, **more):
+            seconds.append(time.perf_counter() - starts[-1])
+
+    config = {
+        "input_features": [{"name": f"x{column}", "type": "number"} for column in range(16)],
+        "output_features": [{"name": "y", "type": "category"}],
+        "combiner": {"type": "concat", "num_fc_layers": 2, "output_size": 64},
+        "trainer": {
+            "epochs": epochs,
+            "batch_size": workload.batch_size,
+            "learning_rate": workload.lr,
+            "optimizer": {"type": workload.optimizer},
+            "early_stop": -1,
+        },
+    }
+    model = LudwigModel(config, callbacks=[Clock()])
+    model.train(training_set=frame(""), skip_save_log=True, skip_save_progress=True)
+    test = frame("_test")
+    return seconds, float((model.predict(test)[0]["y_predictions"].astype(str) == test["y"]).mean())
+
+
 CONTESTANTS = {
     "nnspec": partial(by_nnspec, compile="auto"),
     "nnspec_compiled": partial(by_nnspec, compile=True),
@@ -171,6 +218,7 @@ CONTESTANTS = {
     "lightning": by_lightning,
     "keras_jax": partial(by_keras, steps=1),
     "keras_jax_tuned": partial(by_keras, steps=32),
+    "ludwig": by_ludwig,
 }
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ class Workload:
     lr: float
     layers: list
     input: dict | None = None
+    normalize: tuple[float, float] | None = None  # the mean and the deviation
 
 
 def conv(channels, stride=1, size=3, **more):
@@ -50,6 +51,7 @@ WORKLOADS = {
         "sgd",
         0.01,
         ["flatten", {"linear": 200, "activation": "relu", "repeat": 2}, {"linear": 10}],
+        normalize=(0.1307, 0.3081),
     ),
     "table_mlp": Workload(
         "table", 64, "adam", 1e-3, [{"linear": 64, "activation": "relu", "repeat": 2}, {"linear": 10}]
@@ -136,8 +138,9 @@ def spec(workload, folder, epochs, compile):
     source = {
         "arrays": {"path": f"{folder}/{workload.data}.npz", "test_path": f"{folder}/{workload.data}_test.npz"}
     }
+    normalize = dict(zip(("mean", "std"), workload.normalize, strict=True)) if workload.normalize else "none"
     return {
-        "data": {"source": source, "split": {"validation": 0}, "normalize": "none"},
+        "data": {"source": source, "split": {"validation": 0}, "normalize": normalize},
         "model": {"input": workload.input, "layers": workload.layers},
         "train": {
             "epochs": epochs,

@@ -28,6 +28,7 @@ from nnspec.diagnostics import Refusal, RunError
 Progress = Callable[[int, int], None]  # images done, and their total
 LARGEST_SIDE = 224  # when the size is taken from the images
 _CACHED_FROM = 256  # images; fewer decode faster than they would be looked up
+_THREADED_FROM = 4096  # bytes in a file
 _GREY = ("1", "L", "LA", "I", "I;16", "I;16L", "I;16B", "F")
 
 
@@ -134,7 +135,8 @@ def _blocks(files: Sequence[str], shape: Shape, steps: Sequence[Transform]) -> I
     def work(start: int) -> Array:
         return np.stack([_decode(file, shape, steps) for file in files[start : start + size]])
 
-    threads = os.cpu_count() or 1
+    # A tiny file's time goes to Python, where threads would only take turns.
+    threads = 1 if _stamp(files[len(files) // 2])[0] < _THREADED_FROM else os.cpu_count() or 1
     size = max(1, min(64, PIECE_BYTES // math.prod(shape), len(files) // threads))
     starts = range(0, len(files), size)
     with ThreadPoolExecutor(threads) as pool:

@@ -1,6 +1,7 @@
 """Faster ways to compute torch's functions on a CPU. They change rounding, and nothing else."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ _LEAST_CHANNELS = 32  # with fewer, Winograd's transforms cost more than they sa
 TRACED = ("fusible", "winograd")  # these are faster only once compiled
 
 
+@cache
 def prefers_onednn() -> bool:
     """torch multiplies matrices with MKL, which uses AVX-512 on Intel's processors alone."""
     return (
@@ -56,7 +58,9 @@ class _Linear(torch.autograd.Function):
 
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | None:
     suits = x.numel() * len(weight) >= LEAST_PRODUCT and x.dim() > 1 and weight.is_contiguous()
-    return _Linear.apply(x, weight, bias) if suits and x.dtype == torch.float32 else None
+    if not suits or x.dtype != torch.float32:
+        return None
+    return _Linear.apply(x, weight, bias) if torch.is_grad_enabled() else _product(x, weight, bias)
 
 
 class _BiasGradient(torch.autograd.Function):

@@ -1,13 +1,19 @@
 """The view that training and prediction run: the same submodules, returning each head's scores."""
 
+from copy import deepcopy
 from dataclasses import replace
+from typing import Any
 
-from torch import fx
+from torch import fx, nn
+from torch.nn.utils import fuse_conv_bn_eval
 
 from nnspec.catalog.layers.activations import Relu
 from nnspec.catalog.layers.pooling import MaxPool2d
 from nnspec.graph.graph import Graph, Vertex
 from nnspec.model.building import Lowering
+
+_CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
+_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
 
 
 def scoring_view(graph: Graph, model: fx.GraphModule) -> fx.GraphModule:
@@ -53,3 +59,23 @@ def _pooling_first(graph: Graph, vertices: list[Vertex]) -> list[Vertex]:
                 swapped[relu.name] = replace(relu, layer=pool.layer, owner=pool.owner)
                 swapped[pool.name] = replace(pool, layer=relu.layer, owner=relu.owner)
     return list(swapped.values())
+
+
+def folded(view: fx.GraphModule) -> fx.GraphModule:
+    """For evaluation with the present weights: each batch norm is folded into the convolution before it."""
+    modules: dict[str, Any] = dict(view.named_modules(remove_duplicate=False))
+    if not any(isinstance(each, _NORMS) for each in modules.values()):
+        return view
+    graph = deepcopy(view.graph)
+    for node in [each for each in graph.nodes if each.op == "call_module"]:
+        norm, source = modules[node.target], node.args[0]
+        if not isinstance(norm, _NORMS) or norm.running_mean is None or source.op != "call_module":
+            continue
+        if type(convolution := modules[source.target]) in _CONVOLUTIONS and len(source.users) == 1:
+            source.target = f"_folded_{source.name}"  # a reused convolution can meet different norms
+            modules[source.target] = fuse_conv_bn_eval(convolution.eval(), norm.eval())
+            node.replace_all_uses_with(source)
+            graph.erase_node(node)
+    return fx.GraphModule(
+        {each.target: modules[each.target] for each in graph.nodes if each.op == "call_module"}, graph
+    )

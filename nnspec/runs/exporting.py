@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
+from pydantic_core import to_json
 
 from nnspec.data.rows import Array
 from nnspec.diagnostics import Refusal, RunError
@@ -23,11 +24,13 @@ def write_csv(tables: Tables, out: TextIO, separator: str = ",") -> None:
     for number, table in enumerate(tables):
         if number == 0:
             writer.writerow(table)
-        cells = [
-            map(_inert, _plain(column)) if column.dtype.kind in "UO" else _plain(column)
-            for column in table.values()
-        ]
-        writer.writerows(zip(*cells, strict=True))
+        writer.writerows(zip(*map(_cells, table.values()), strict=True))
+
+
+def _cells(column: Array) -> Iterable[Any]:
+    if column.dtype.kind == "f":  # ten times faster than Python spells floats
+        return to_json(_plain(column))[1:-1].decode().split(",")
+    return map(_inert, _plain(column)) if column.dtype.kind in "UO" else _plain(column)
 
 
 def _inert(value: Any) -> Any:

@@ -33,9 +33,10 @@ from nnspec.training.updates import Outcome, Updates
 
 Runner = Callable[[list[Tensor]], Sequence[Tensor]]
 _CACHED = 64  # libraries; the one that was used longest ago goes first
+_LIBRARY = "step.so"
 _OPTIONS: dict[str, Any] = {
-    "layout_optimization": False,
-    "pattern_matcher": False,
+    "layout_optimization": False,  # images are channels-last already
+    "pattern_matcher": False,  # its fusions for oneDNN take only constant weights
     "cpp.enable_floating_point_contract_flag": "fast",
 }
 
@@ -121,17 +122,20 @@ class _Compiled:
 
         if arguments[0].device.type != "cpu":
             self.watch(Noted("compiling the step"))
-            return replayed(_traced(updates, arguments, self.state), self.state)
-        path = user_cache_path("nnspec") / "steps" / f"{_key(self.description, arguments)}.so"
+            with _trial(self.state):
+                return replayed(_traced(updates, arguments), self.state)
+        path = user_cache_path("nnspec") / "steps" / _key(self.description, arguments)
         with suppress(OSError, RuntimeError):  # it is absent, or damaged
             os.utime(path)
             return _loaded(path)
         self.watch(Noted("compiling the step, once for this model and batch size"))
         with tempfile.TemporaryDirectory() as folder:
-            built = _built(_traced(updates, arguments, self.state), arguments, Path(folder))
+            with _trial(self.state):
+                built = _built(_traced(updates, arguments), arguments, Path(folder))
+                (runner := _loaded(built))(arguments)
             with suppress(OSError):  # without a cache, the next run compiles again
                 _store(built, path)
-            return _loaded(built)
+            return runner
 
 
 def _dense(x: Tensor) -> Tensor:
@@ -178,37 +182,41 @@ def _quietly() -> Iterator[None]:
         logging.disable(before)
 
 
-def _traced(function: Callable[..., Any], arguments: list[Tensor], state: list[Tensor]) -> fx.GraphModule:
-    """Tracing makes real updates, which are then undone."""
+@contextmanager
+def _trial(state: list[Tensor]) -> Iterator[None]:
+    """Real updates are made inside it, and then undone."""
     before = [each.detach().clone() for each in state]
     try:
         with _quietly(), torch.random.fork_rng():
-            from torch.fx.experimental.proxy_tensor import make_fx
-
-            graph = make_fx(function)(*arguments)
+            yield
     except torch.OutOfMemoryError:
         raise
-    except RuntimeError as error:
-        raise Untraceable(str(error).partition("\n")[0][:200]) from error
+    except Exception as error:  # the compiler raises whatever its parts do
+        raise Untraceable(str(error).strip().partition("\n")[0][:200]) from error
     finally:
         for each, value in zip(state, before, strict=True):
             each.detach().copy_(value)
+
+
+def _traced(function: Callable[..., Any], arguments: list[Tensor]) -> fx.GraphModule:
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    graph = make_fx(function)(*arguments)
     for node in graph.graph.nodes:
         node.meta.clear()  # each has a fake tensor of a mode of its own, which inductor refuses
     return graph
 
 
 def _built(graph: fx.GraphModule, arguments: list[Tensor], folder: Path) -> Path:
-    with _quietly(), torch.random.fork_rng(), torch.no_grad():
-        from torch._inductor import aot_compile
+    """A folder with the library, and the list of any operators that it calls through torch."""
+    from torch._inductor import aot_compile
 
-        options = _OPTIONS | {"aot_inductor.output_path": str(folder / "step.so")}
-        try:
-            with _onednn_products():
-                path = aot_compile(graph, tuple(each.detach() for each in arguments), options=options)
-        except Exception as error:  # inductor raises whatever its lowerings do
-            raise Untraceable(str(error).partition("\n")[0][:200]) from error
-    return Path(str(path))
+    options = _OPTIONS | {"aot_inductor.output_path": str(folder / _LIBRARY)}
+    with torch.no_grad(), _onednn_products():
+        aot_compile(graph, tuple(each.detach() for each in arguments), options=options)
+    for calls in folder.glob("*.wrapper.json"):  # the runner looks for it under the library's name
+        calls.rename((folder / _LIBRARY).with_suffix(".json"))
+    return folder
 
 
 def _onednn_products() -> AbstractContextManager[Any]:
@@ -227,15 +235,16 @@ def _onednn_products() -> AbstractContextManager[Any]:
 
 
 def _store(built: Path, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    Path(shutil.copy(built, path.with_suffix(f".{os.getpid()}"))).replace(path)
+    shutil.rmtree(path, ignore_errors=True)
+    partial = path.with_suffix(f".{os.getpid()}")
+    shutil.copytree(built, partial, ignore=shutil.ignore_patterns("*.cpp", "*.o")).rename(path)
     for stale in sorted(path.parent.iterdir(), key=lambda each: -each.stat().st_mtime)[_CACHED:]:
-        stale.unlink()
+        shutil.rmtree(stale)
 
 
-def _loaded(path: Path) -> Runner:
+def _loaded(folder: Path) -> Runner:
     # The public loader imports the compiler, which takes longer than a small run.
-    return torch._C._aoti.AOTIModelContainerRunnerCpu(str(path), 1).run
+    return torch._C._aoti.AOTIModelContainerRunnerCpu(str(folder / _LIBRARY), 1).run
 
 
 def replayed(graph: fx.GraphModule, state: list[Tensor]) -> Runner:

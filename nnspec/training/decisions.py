@@ -122,7 +122,7 @@ def _obstacle(train: Train, graph: Graph, device: str, processes: int) -> str:
     for vertex in graph.vertices.values():
         if isinstance(vertex.layer, Plugin):
             return f"`{vertex.name}` is a plugin"
-        if vertex.layer.kind in ("rnn", "gru", "lstm") and not os.environ.get("RNN"):
+        if vertex.layer.kind in ("rnn", "gru", "lstm"):
             return f"`{vertex.name}` is recurrent"
         if isinstance(vertex.layer, BatchNorm) and vertex.layer.momentum is None:
             return f"`{vertex.name}` has no `momentum`"

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx
 
 from nnspec.catalog.sections import Train
 from nnspec.data.batches import Feeder
 from nnspec.data.preprocessing import Part
 from nnspec.graph.graph import Graph
+from nnspec.model.kernels import prefers_onednn, with_kernels
+from nnspec.model.views import folded
 from nnspec.training.meters import Figures, Meter
 from nnspec.training.objectives import Objective
 from nnspec.training.step import autocast
@@ -18,7 +20,9 @@ from nnspec.training.world import World
 
 
 class Scorer:
-    def __init__(self, view: nn.Module, graph: Graph, feeder: Feeder, train: Train, batch_rows: int) -> None:
+    def __init__(
+        self, view: fx.GraphModule, graph: Graph, feeder: Feeder, train: Train, batch_rows: int
+    ) -> None:
         self.view, self.feeder, self.precision, self.batch_rows = view, feeder, train.precision, batch_rows
         fitted = feeder.preprocessing
         self.objectives = []
@@ -33,12 +37,17 @@ class Scorer:
         mix = [train.loss_weights.get(head.name, 1.0) for head in graph.heads]
         self.meter = Meter(self.objectives, mix, [fitted.units(head.name) for head in graph.heads])
 
+        self.forward: Callable[..., tuple[Tensor, ...]] | None = None
+
+    def _prepared(self) -> Callable[..., tuple[Tensor, ...]]:
+        has_onednn = self.feeder.device.type == "cpu" and self.precision == "fp32" and prefers_onednn()
+        return with_kernels(folded(self.view.eval()), ["onednn_products"] if has_onednn else [])
+
     def scores(self, inputs: tuple[Tensor, ...]) -> list[Tensor]:
         """Flat, for each head."""
-        if self.view.training or any(module.training for module in self.view.children()):
-            self.view.eval()
+        self.forward = self.forward or self._prepared()
         with torch.no_grad(), autocast(self.precision, self.feeder.device):
-            outputs = self.view(*inputs)
+            outputs = self.forward(*inputs)
         return [objective.flat(output) for objective, output in zip(self.objectives, outputs, strict=True)]
 
     def batches(self, index: Tensor) -> Iterator[Tensor]:
@@ -56,6 +65,7 @@ class Scorer:
             scores = self.scores(batch.inputs)
             totals = [each.total(*pair) for each, *pair in zip(self.objectives, scores, targets, strict=True)]
             meter.add(len(rows), scores, targets, totals)
+        self.forward = None  # it holds weights that training will change
         return merged(meter, world).figures()
 
 

@@ -1,0 +1,100 @@
+"""Each rewrite of the training view computes what torch does, forward and backward."""
+
+from copy import deepcopy
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import model
+from torch import nn
+
+from nnspec.api import known_graph
+from nnspec.model import kernels
+from nnspec.model.building import build
+from nnspec.model.views import folded
+
+
+def assert_same(module, name, x, used, tolerance=1e-9):
+    """`used` is the name of a backward node that shows whether the kernel took the call."""
+    results = []
+    for names in ([], [name]):
+        own, rows = deepcopy(module), x.clone().requires_grad_()
+        output = kernels.with_kernels(own, names)(rows)
+        assert not names or type(output.grad_fn).__name__.startswith(used)
+        torch.manual_seed(1)
+        gradients = torch.autograd.grad(output, [rows, *own.parameters()], torch.randn(output.shape).to(x))
+        results.append([output, *gradients, *own.buffers()])
+    torch.testing.assert_close(*results, rtol=tolerance, atol=tolerance)
+
+
+def images(*shape):
+    return torch.randn(shape, dtype=torch.float64).contiguous(memory_format=torch.channels_last)
+
+
+@settings(max_examples=20)
+@given(st.integers(1, 9), st.sampled_from([8, 12, 28]), st.integers(1, 9), st.sampled_from([1, "same"]))
+def test_winograd(rows, height, width, padding):
+    layer = nn.Conv2d(32, 35, 3, padding=padding, bias=False).double()
+    assert_same(layer, "winograd", images(rows, 32, height, width), "Winograd")
+
+
+def test_winograd_rounds_little_in_32_bits():
+    layer = nn.Conv2d(64, 64, 3, padding=1)
+    assert_same(layer, "winograd", images(4, 64, 8, 8).float(), "_BiasGradient", tolerance=3e-4)
+
+
+@pytest.mark.parametrize("name", ["winograd", "bias_gradients"])
+@pytest.mark.parametrize(
+    "settings", [{"stride": 2}, {"dilation": 2}, {"groups": 2}, {"padding_mode": "reflect"}, {"padding": 0}]
+)
+def test_other_convolutions_stay_direct(name, settings):
+    layer = nn.Conv2d(64, 64, 3, **{"padding": 1} | settings).double()
+    assert_same(layer, name, images(2, 64, 8, 8), "_BiasGradient")
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this build of torch has no oneDNN")
+@pytest.mark.parametrize(("shape", "width"), [((200, 300), 100), ((200, 100), 300), ((9, 31, 128), 129)])
+@pytest.mark.parametrize("bias", [True, False])
+def test_onednn_products(shape, width, bias):
+    assert_same(nn.Linear(shape[-1], width, bias), "onednn_products", torch.randn(shape), "_Linear", 2e-4)
+
+
+@pytest.mark.parametrize("settings", [{}, {"track_running_stats": False}, {"momentum": 0.7, "eps": 0.1}])
+def test_batch_norm(settings):
+    layer = nn.BatchNorm2d(5, **settings).double()
+    nn.init.normal_(layer.weight)
+    assert_same(layer, "fusible", images(3, 5, 4, 7) + 1000, "BatchNorm")
+
+
+def test_max_pooling_with_ties():
+    assert_same(nn.MaxPool2d(2), "fusible", images(3, 5, 6, 8).round(), "HalvingMaxPool")
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [nn.MaxPool2d(2, 1), nn.MaxPool2d(3), nn.MaxPool2d(2, padding=1), nn.BatchNorm2d(5).eval()],
+    ids=str,
+)
+def test_what_does_not_suit_is_left_to_torch(layer):
+    assert_same(layer.double(), "fusible", images(3, 5, 6, 8), ("MaxPool2D", "NativeBatchNorm"))
+
+
+def test_folding_batch_norms():
+    conv = {"conv2d": {"out_channels": 3, "kernel_size": 1}}
+    layers = [
+        conv | {"name": "shared"},
+        "batch_norm",
+        {"reuse": "shared"},
+        "batch_norm",
+        conv | {"name": "forked"},
+        {"batch_norm": {"name": "stays"}},
+        {"add": {"from": ["forked", "stays"]}},
+    ]
+    module, x = build(known_graph(model([3, 4, 4], *layers))[1]), torch.randn(8, 3, 4, 4)
+    module(x * 3 + 1)
+    before = module.eval()(x)
+    view = folded(module)
+    assert [name for name, each in view.named_modules() if isinstance(each, nn.BatchNorm2d)] == ["stays"]
+    torch.testing.assert_close(view(x), before)
+    assert torch.equal(module(x), before)
