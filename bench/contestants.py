@@ -13,7 +13,7 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
-from workloads import WORKLOADS, keras_model, spec, torch_model
+from workloads import DEVICE, WORKLOADS, keras_model, spec, torch_model
 
 
 def arrays(workload, folder, part=""):
@@ -55,7 +55,7 @@ def torch_parts(name, workload):
     import torch
 
     torch.manual_seed(0)
-    model = torch_model(name)
+    model = torch_model(name).to(DEVICE)
     return model, {"sgd": torch.optim.SGD, "adam": torch.optim.Adam}[workload.optimizer](
         model.parameters(), workload.lr
     )
@@ -68,7 +68,7 @@ def torch_accuracy(model, workload, folder):
     with torch.no_grad():
         guesses = torch.cat(
             [
-                model.eval()(rows).argmax(1)
+                model.to(DEVICE).eval()(rows.to(DEVICE)).argmax(1).cpu()
                 for rows in torch.from_numpy(floats(x, workload)).split(workload.batch_size)
             ]
         )
@@ -107,17 +107,21 @@ def by_loop(name, workload, folder, epochs, in_memory):
     model, optimizer = torch_parts(name, workload)
     if in_memory:
         x, y = arrays(workload, folder)
-        x, y = torch.from_numpy(floats(x, workload)), torch.from_numpy(y)
+        x, y = torch.from_numpy(floats(x, workload)).to(DEVICE), torch.from_numpy(y).to(DEVICE)
     else:
         batches = loader(workload, folder)
     times = [time.perf_counter()]
     for _ in range(epochs):
         if in_memory:
-            batches = ((x[rows], y[rows]) for rows in torch.randperm(len(x)).split(workload.batch_size))
+            batches = (
+                (x[rows], y[rows])
+                for rows in torch.randperm(len(x), device=DEVICE).split(workload.batch_size)
+            )
         for inputs, targets in batches:
             optimizer.zero_grad()
-            torch.nn.functional.cross_entropy(model(inputs), targets).backward()
+            torch.nn.functional.cross_entropy(model(inputs.to(DEVICE)), targets.to(DEVICE)).backward()
             optimizer.step()
+        torch.get_device_module(DEVICE).synchronize()
         times.append(time.perf_counter())
     return differences(times), torch_accuracy(model, workload, folder)
 
@@ -149,12 +153,14 @@ def by_lightning(name, workload, folder, epochs):
         "enable_progress_bar": False,
         "enable_model_summary": False,
     }
-    lightning.Trainer(accelerator="cpu", max_epochs=epochs, **quiet).fit(module, loader(workload, folder))
+    lightning.Trainer(accelerator=DEVICE, devices=1, max_epochs=epochs, **quiet).fit(
+        module, loader(workload, folder)
+    )
     return differences(times), torch_accuracy(model, workload, folder)
 
 
 def by_keras(name, workload, folder, epochs, steps):
-    os.environ |= {"KERAS_BACKEND": "jax", "JAX_PLATFORMS": "cpu"}
+    os.environ |= {"KERAS_BACKEND": "jax", "JAX_PLATFORMS": DEVICE}
     import keras
 
     def read(part):

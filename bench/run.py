@@ -16,7 +16,7 @@ from statistics import median
 
 import numpy as np
 import predicting
-from workloads import WORKLOADS, make_data, spec
+from workloads import DEVICE, WORKLOADS, make_data, spec
 
 HERE = Path(__file__).absolute().parent
 OURS = ["nnspec", "nnspec_compiled"]
@@ -53,10 +53,11 @@ def peak_flops():
     """The best that either of torch's libraries does on a large matrix product."""
     import torch
 
-    x, best = torch.randn(2048, 2048), float("inf")
-    for each in [x, x.to_mkldnn()] * 10:
+    x, best = torch.randn(2048, 2048, device=DEVICE), float("inf")
+    for each in [x, x.to_mkldnn() if x.is_cpu else x] * 10:
         started = time.perf_counter()
         torch.nn.functional.linear(each, x)
+        torch.get_device_module(DEVICE).synchronize()
         best = min(best, time.perf_counter() - started)
     return 2 * 2048**3 / best
 
@@ -174,14 +175,16 @@ def main():
     parser.add_argument("workloads", nargs="*", default=[*WORKLOADS, "predict"])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--json", type=Path, default=Path("bench.json"))
+    parser.add_argument("--data", type=Path, help="keeps the workloads' arrays for the next time")
     options = parser.parse_args()
     found = {"peak": peak_flops(), "workloads": {}, "predict": {}}
-    with tempfile.TemporaryDirectory() as data:
-        os.environ["XDG_CACHE_HOME"] = os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{data}/cache"
+    with tempfile.TemporaryDirectory() as scratch:
+        data = str(options.data.absolute()) if options.data else scratch
+        os.environ["XDG_CACHE_HOME"] = os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{scratch}/cache"
         for name in options.workloads:
             if name == "predict":
-                for title, commands in predicting.prepare(Path(data)).items():
-                    turns = [{who: timed(each, data) for who, each in commands.items()} for _ in range(5)]
+                for title, commands in predicting.prepare(Path(scratch)).items():
+                    turns = [{who: timed(each, scratch) for who, each in commands.items()} for _ in range(5)]
                     found["predict"][title] = {who: [turn[who] for turn in turns] for who in commands}
             else:
                 kind = WORKLOADS[name].data

@@ -1,8 +1,11 @@
 """The same work for every contestant: data, settings, and the model in nnspec's, torch's and Keras's terms."""
 
+import os
 from dataclasses import dataclass
 
 import numpy as np
+
+DEVICE = os.environ.get("BENCH_DEVICE", "cpu")  # or cuda
 
 
 @dataclass(frozen=True)
@@ -146,7 +149,7 @@ def spec(workload, folder, epochs, compile):
             "epochs": epochs,
             "batch_size": workload.batch_size,
             "optimizer": {workload.optimizer: workload.lr},
-            "device": "cpu",
+            "device": DEVICE,
             "compile": compile,
         },
     }

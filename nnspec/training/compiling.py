@@ -1,6 +1,7 @@
 """Compiling whole updates: forward, backward, the optimiser and the average, as one graph.
 
 On a CPU the result is a shared library. It is cached, and loading it imports none of torch's compiler.
+On CUDA the kernels, compiled or torch's own, are replayed as a CUDA graph.
 """
 
 from __future__ import annotations
@@ -26,12 +27,12 @@ from torch import Tensor, fx
 from nnspec.data.batches import Batch
 from nnspec.graph.graph import Graph
 from nnspec.model.kernels import with_kernels
+from nnspec.training.capturing import Runner, captured
 from nnspec.training.decisions import Decisions
 from nnspec.training.events import Noted, Watcher
 from nnspec.training.step import Step
 from nnspec.training.updates import Outcome, Updates
 
-Runner = Callable[[list[Tensor]], Sequence[Tensor]]
 _CACHED = 64  # libraries; the one that was used longest ago goes first
 _LIBRARY = "step.so"
 _OPTIONS: dict[str, Any] = {
@@ -52,6 +53,9 @@ def compiled(
     whole = None if decisions.obstacle else _Compiled(updates, view, graph, decisions, watch)
 
     def fall_back(cause: str) -> None:
+        if not decisions.compile:
+            watch(Noted(f"training without CUDA graphs: {cause}"))
+            return
         watch(Noted(f"compiling only the model, not the whole step: {cause}"))
         with _quietly():
             updates.step.forward = torch._dynamo.config.patch(suppress_errors=True)(torch.compile(view))
@@ -79,6 +83,7 @@ class _Compiled:
         self, updates: Updates, view: fx.GraphModule, graph: Graph, decisions: Decisions, watch: Watcher
     ) -> None:
         self.updates, self.watch, self.count = updates, watch, decisions.call_steps
+        self.uses_compiler = decisions.compile
         self.traced = Updates(copy(updates.step), updates.average)
         self.traced.step.forward = with_kernels(view, decisions.kernels)
         step, average = updates.step, updates.average
@@ -120,10 +125,12 @@ class _Compiled:
             )
             return *outcome.scores, *outcome.totals
 
-        if arguments[0].device.type != "cpu":
-            self.watch(Noted("compiling the step"))
+        if arguments[0].is_cuda:
+            if self.uses_compiler:
+                self.watch(Noted("compiling the step"))
             with _trial(self.state):
-                return replayed(_traced(updates, arguments), self.state)
+                function = _fused(_traced(updates, arguments), arguments) if self.uses_compiler else updates
+                return captured(function, arguments, len(self.state))
         path = user_cache_path("nnspec") / "steps" / _key(self.description, arguments)
         with suppress(OSError, RuntimeError):  # it is absent, or damaged
             os.utime(path)
@@ -247,16 +254,10 @@ def _loaded(folder: Path) -> Runner:
     return torch._C._aoti.AOTIModelContainerRunnerCpu(str(folder / _LIBRARY), 1).run
 
 
-def replayed(graph: fx.GraphModule, state: list[Tensor]) -> Runner:
-    """For an accelerator. On CUDA, the compiled kernels are replayed as one CUDA graph."""
-    fixed = [each.detach() for each in state]
-    for each in fixed:
-        torch._dynamo.mark_static_address(each)
-    compiled = torch.compile(graph, mode="reduce-overhead", dynamic=False)
+def _fused(graph: fx.GraphModule, arguments: list[Tensor]) -> Callable[..., Sequence[Tensor]]:
+    """For CUDA. Inductor keeps a cache of its own."""
+    from torch._inductor import compile
 
-    def run(arguments: list[Tensor]) -> list[Tensor]:
-        torch.compiler.cudagraph_mark_step_begin()
-        with torch.no_grad():  # the next replay writes over the outputs
-            return [each.clone() for each in compiled(*fixed, *arguments[len(fixed) :])]
-
-    return run
+    with torch.no_grad():
+        function: Any = compile(graph, [each.detach() for each in arguments])
+    return torch.no_grad()(lambda *tensors: function(*(each.detach() for each in tensors)))

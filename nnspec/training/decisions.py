@@ -34,6 +34,7 @@ class Decisions:
     processes: int
     threads: int
     compile: bool
+    cuda_graphs: bool
     channels_last: bool
     chunk_steps: int  # updates whose rows are gathered, augmented and scored together
     least_rows: int  # a last batch with fewer joins the one before it
@@ -59,7 +60,7 @@ def decide(train: Train, graph: Graph, rows: int, processes: int) -> Decisions:
     update = train.batch_size * train.accumulate
     room = 1 if device == "cpu" else _ACCELERATOR_ROOM
     values = update * sum(math.prod(x.shape) for x in ends)
-    chunk = max(1, min(room * _CHUNK_VALUES // values, room * _CHUNK_WORK // (update * work), 256))
+    chunk = max(1, min(room * _CHUNK_VALUES // values, room * _CHUNK_WORK // (update * work), room * 256))
     is_tiny = work * train.batch_size < _ONE_THREAD_BELOW
     obstacle = _obstacle(train, graph, device, processes)
     compile = train.compile is True or (
@@ -71,6 +72,13 @@ def decide(train: Train, graph: Graph, rows: int, processes: int) -> Decisions:
     )
     is_whole = compile and not obstacle
     call_steps = min(chunk, 4) if is_whole and is_tiny and len(vertices) * train.accumulate <= 12 else 1
+    cuda_graphs = (
+        device.startswith("cuda")
+        and train.compile is not False
+        and not _obstacle(train, graph, device, processes, compile)
+    )
+    if cuda_graphs and len(vertices) * train.accumulate <= 12:
+        call_steps = min(chunk, 8)
     widest = max(math.prod(x.shape) for x in (*ends, *(each.output for each in vertices)) if x)
     has_batch_norm = graph.has_opaque or any(isinstance(each.layer, BatchNorm) for each in vertices)
     _require_statistics(graph, min(train.batch_size, rows) // processes)
@@ -87,6 +95,7 @@ def decide(train: Train, graph: Graph, rows: int, processes: int) -> Decisions:
         processes=processes,
         threads=1 if is_tiny else max(1, torch.get_num_threads() // train.devices),
         compile=compile,
+        cuda_graphs=cuda_graphs,
         channels_last=any(isinstance(each.layer, Conv2d | Opaque) for each in vertices)
         and not any(isinstance(each.layer, Plugin) for each in vertices),
         chunk_steps=chunk // call_steps * call_steps,
@@ -117,12 +126,12 @@ def _kernels(graph: Graph, train: Train, is_compiled: bool) -> list[str]:
     ]
 
 
-def _obstacle(train: Train, graph: Graph, device: str, processes: int) -> str:
+def _obstacle(train: Train, graph: Graph, device: str, processes: int, is_traced: bool = True) -> str:
     """What keeps an update from being one fixed graph, if anything."""
     for vertex in graph.vertices.values():
         if isinstance(vertex.layer, Plugin):
             return f"`{vertex.name}` is a plugin"
-        if vertex.layer.kind in ("rnn", "gru", "lstm"):
+        if vertex.layer.kind in ("rnn", "gru", "lstm") and (is_traced or vertex.inputs[0].mask):
             return f"`{vertex.name}` is recurrent"
         if isinstance(vertex.layer, BatchNorm) and vertex.layer.momentum is None:
             return f"`{vertex.name}` has no `momentum`"

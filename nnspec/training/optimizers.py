@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from nnspec.catalog.optimizers import Adam, Adamw, Muon, Optimizer, Sgd
 from nnspec.catalog.patterns import matches
@@ -45,11 +46,11 @@ class _Fused(Group):
             [torch.zeros_like(each) for each in parameters] if kind < kinds else [] for kind in range(3)
         ]
         self.steps = torch.zeros((), device=parameters[0].device)
-        self.is_first = True
+        self.is_damped = self.is_first = bool(getattr(settings, "dampening", 0))  # its first step differs
 
     def update(self, gradients: list[Tensor], lr: float | Tensor) -> None:
         settings = self.settings
-        if isinstance(lr, Tensor):
+        if isinstance(lr, Tensor) and (not lr.is_cuda or self.is_damped or is_in_torch_dispatch_mode()):
             self._spelled_out(gradients, lr)
             return
         if isinstance(settings, Sgd):

@@ -31,7 +31,7 @@ def noted(spec, overrides=None, **more):
         Sgd(lr=0.1, weight_decay=0.1),
         Sgd(lr=0.1, momentum=0.9, dampening=0.5),
         Sgd(lr=0.1, momentum=0.9, nesterov=True),
-        Adam(lr=0.1, weight_decay=0.1, amsgrad=True, betas=(0.5, 0.6)),
+        Adam(lr=0.1, weight_decay=0.1, amsgrad=True, betas=[0.5, 0.6]),
         Adamw(lr=0.1, weight_decay=0.1),
     ],
     ids=repr,
@@ -128,18 +128,6 @@ def test_a_failed_build_changes_no_weight(monkeypatch):
     run, notes = noted(spec)
     assert notes.endswith("not the whole step: the compiler crashed")
     assert_same_weights(run, nnspec.run(spec, {"train.compile": False}))
-
-
-@needs_compiler
-def test_the_accelerators_runner_updates_the_state_in_place():
-    def step(weight, x):
-        return (weight.add_(x).sum(),)
-
-    weight, x = torch.zeros(3), torch.ones(3)
-    with compiling._quietly():
-        run = compiling.replayed(compiling._traced(step, [weight.clone(), x]), [weight])
-        assert [float(run([weight, x])[0]) for _ in range(2)] == [3, 6]
-    assert weight.tolist() == [2, 2, 2]
 
 
 @needs_compiler

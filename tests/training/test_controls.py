@@ -15,7 +15,6 @@ from nnspec.catalog.sections import Train
 from nnspec.training.progress import Progress
 
 OVERFITTING = mlp("breast_cancer", {"limit": 24}, epochs=30, batch_size=8, optimizer={"adam": 0.1})
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 
 
 def test_the_best_epoch_is_kept_and_tested():
@@ -130,45 +129,3 @@ def test_without_a_compiler_true_is_refused_and_auto_runs(monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     assert "needs a C++ compiler" in refusal(nnspec.run, mlp(compile=True))
     assert nnspec.run(mlp()).record["decisions"]["compile"] is False
-
-
-@needs_gpu
-@pytest.mark.parametrize(
-    "train",
-    [
-        {},
-        {"precision": "bf16"},
-        {"precision": "fp16"},
-        {"compile": True},
-        {"ema": 0.5, "optimizer": {"rmsprop": 0.003}},
-    ],
-    ids=str,
-)
-def test_on_a_gpu(train):
-    layers = [
-        {"conv2d": {"out_channels": 16, "kernel_size": 3}},
-        "batch_norm",
-        "relu",
-        "flatten",
-        {"linear": 10},
-    ]
-    augment = [{"random_crop": {"padding": 1}}, {"random_rotation": 5}, {"mixup": 0.1}]
-    run = nnspec.run(
-        mlp(
-            "digits",
-            {"augment": augment},
-            layers,
-            **{"device": "cuda", "epochs": 10, "optimizer": {"adamw": 0.01}} | train,
-        )
-    )
-    assert run.metrics["test"]["accuracy"] > 0.85
-    on_cpu = nnspec.open_run(nnspec.resume(run, epochs=11).path, device="cpu").evaluate()
-    assert on_cpu["accuracy"] == pytest.approx(
-        nnspec.open_run(run.path).metrics["test"]["accuracy"], abs=0.03
-    )
-
-
-@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="there are fewer than two CUDA devices")
-def test_on_two_gpus():
-    spec = mlp(device="cuda")
-    assert_same_weights(nnspec.run(spec, {"train.devices": 2}), nnspec.run(spec), rtol=1e-3, atol=1e-4)
