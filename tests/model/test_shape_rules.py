@@ -131,7 +131,9 @@ def test_rule_agrees_with_torch(kind, data):
         ours = sized.infer(inputs).shape, sized.parameters()
     except Refusal as refusal:
         # torch lets a list of the wrong length pass, and its fused attention does not count the values.
-        if refusal.problem.code in STRICTER or re.search("but its|as many values", refusal.problem.message):
+        # It also swaps the batch axis with itself, and broadcasts a single position.
+        accidents = "but its|as many values|the batch axis|has 1 positions"
+        if refusal.problem.code in STRICTER or re.search(accidents, refusal.problem.message):
             return
         assert by_torch(with_sizes(layer, inputs), inputs) is None, refusal
     else:
