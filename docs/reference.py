@@ -7,15 +7,14 @@ from nnspec.catalog import sections, sources
 from nnspec.catalog.common import Common
 from nnspec.catalog.initializers import Init, Initializer
 from nnspec.catalog.layers import GROUPS, Layer
+from nnspec.catalog.loggers import Logger
 from nnspec.catalog.losses import Loss
 from nnspec.catalog.metrics import Metric
 from nnspec.catalog.optimizers import Optimizer
 from nnspec.catalog.schedules import Schedule
 from nnspec.catalog.transforms import Augmentation, Transform
 from nnspec.diagnostics.codes import ERRORS, WARNINGS
-from nnspec.spec.long_form import plain
-from nnspec.spec.slots import keys_of
-from nnspec.spec.writer import dump
+from nnspec.reference.entries import keys_table
 
 SECTIONS = {
     "The top level": sections.Document,
@@ -41,25 +40,8 @@ FAMILIES = {
     "Optimisers": Optimizer,
     "Schedules": Schedule,
     "Metrics": Metric,
+    "Loggers": Logger,
 }
-
-
-def default_of(field):
-    if field.is_required():
-        return "required"
-    value = plain(field.default)
-    if field.json_schema_extra or value in (None, [], {}) or isinstance(value, dict):
-        return ""
-    return f"`{dump([value], one_line=True).strip()[1:-1]}`"
-
-
-def keys_table(cls):
-    short = getattr(cls, "short", None)
-    rows = [
-        f"| `{key}`{' (short)' if key == short else ''} | {default_of(each.field)} | {each.field.description} |\n"
-        for key, each in keys_of(cls).items()
-    ]
-    return "| key | default | meaning |\n| --- | --- | --- |\n" + "".join(rows) if rows else ""
 
 
 def choices(classes, level):

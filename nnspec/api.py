@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nnspec.diagnostics import Problem, Problems, SpecError
+from nnspec.diagnostics import Problem, Problems, Refusal, SpecError
 from nnspec.graph.compiling import compile_graph, require_known
 from nnspec.graph.graph import Graph
 from nnspec.spec.loading import Origin, Overrides, Spec, read_spec
@@ -15,6 +15,7 @@ from nnspec.spec.loading import Origin, Overrides, Spec, read_spec
 if TYPE_CHECKING:
     from torch import nn
 
+    from nnspec.reports.health import Health
     from nnspec.runs.run import Run
     from nnspec.training.events import Watcher
 
@@ -113,3 +114,31 @@ def open_run(path: AnyPath, *, device: str = "auto") -> Run:
     from nnspec.runs.run import Run
 
     return Run(Path(path), device)
+
+
+def run_at(origin: Origin | Spec, overrides: Overrides | None) -> Run | None:
+    """For the commands that take a spec or a run."""
+    if not isinstance(origin, str | os.PathLike) or not Path(origin).is_dir():
+        return None
+    if overrides:
+        raise Refusal(
+            "conflict", "a stored run cannot be changed", help=f"name `{Path(origin, 'spec.yaml')}` instead"
+        )
+    return open_run(origin, device="cpu")
+
+
+def graph_of(origin: Origin | Spec, overrides: Overrides | None) -> Graph:
+    stored = run_at(origin, overrides)
+    return stored.graph if stored else known_graph(origin, overrides)[1]
+
+
+def probe(
+    origin: Origin | Spec, overrides: Overrides | None = None, *, watch: Watcher | None = None
+) -> Health:
+    """Each layer's scales on one batch, and the faults that they show. `origin` is a spec or a run folder."""
+    if stored := run_at(origin, overrides):
+        return stored.probe()
+    spec = load(origin, overrides)
+    from nnspec.runs.inspection import probe_spec
+
+    return probe_spec(spec, None if spec.data.source else known_graph(spec)[1], watch or (lambda event: None))

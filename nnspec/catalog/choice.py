@@ -84,6 +84,10 @@ class Choice(Settings):
                 if "options" in vars(base):
                     vars(base)["options"][name] = cls
 
+    @classmethod
+    def summary(cls) -> str:
+        return " ".join((cls.__doc__ or "").split())
+
     def arguments(self, *leave_out: str) -> dict[str, Any]:
         """The values as torch takes them."""
         return {

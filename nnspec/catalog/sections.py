@@ -20,6 +20,7 @@ from nnspec.catalog.choice import (
 from nnspec.catalog.common import Names
 from nnspec.catalog.initializers import Init
 from nnspec.catalog.layers.structure import Layers
+from nnspec.catalog.loggers import Logger
 from nnspec.catalog.losses import Loss
 from nnspec.catalog.metrics import Metric
 from nnspec.catalog.optimizers import Adamw, Optimizer
@@ -179,6 +180,7 @@ class Train(Settings):
     compile: bool | Literal["auto"] = optional(
         "auto", "Whether to compile the training step; `auto` does where the run is long enough to repay it."
     )
+    log: list[Logger] = optional([], "Where live curves go, beside the terminal.")
     checkpoint_seconds: NonNegative = optional(60.0, "Time between checkpoints within a long epoch.")
 
     def check(self) -> None:

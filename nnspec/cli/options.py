@@ -1,6 +1,8 @@
 """Options that several commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -43,3 +45,7 @@ plugins = click.option(
     help="Run a Python file that registers layers.",
 )
 device = click.option("--device", metavar="DEVICE", help="auto, cpu, cuda, cuda:N or mps.")
+
+
+def output(help: str, required: bool = False) -> Callable[[Any], Any]:
+    return click.option("-o", "--output", type=PATH, metavar="FILE", required=required, help=help)

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from nnspec.diagnostics import Problem, plural
 from nnspec.diagnostics.render import printable, render
+from nnspec.diagnostics.wording import number
+from nnspec.outputs import finite
+
+if TYPE_CHECKING:
+    from nnspec.graph.graph import Graph
 
 _STYLES: dict[str, dict[str, Any]] = {
     "error": {"fg": "red", "bold": True},
@@ -21,7 +26,7 @@ _MOST_SHOWN = 50
 
 
 def show_json(value: Any) -> None:
-    click.echo(json.dumps(value, indent=2, allow_nan=False))
+    click.echo(json.dumps(finite(value), indent=2))
 
 
 def tell(text: str = "") -> None:
@@ -33,21 +38,17 @@ def error_line(message: str) -> None:
     click.echo(f"{click.style('error', **_STYLES['error'])}: {printable(message)}", err=True)
 
 
+def rendered(problem: Problem) -> str:
+    return render(problem, lambda text, role: click.style(text, **_STYLES[role]))
+
+
 def show_problems(problems: Sequence[Problem], as_json: bool = False) -> None:
     for problem in problems[:_MOST_SHOWN]:
-        click.echo(render(problem, lambda text, role: click.style(text, **_STYLES[role])) + "\n", err=True)
+        click.echo(rendered(problem) + "\n", err=True)
     if len(problems) > _MOST_SHOWN:
         tell(f"... and {plural(len(problems) - _MOST_SHOWN, 'more problem')}")
     if as_json:
         show_json([problem.as_json() for problem in problems])
-
-
-def number(value: float | None) -> str:
-    if value is None:
-        return "-"
-    if isinstance(value, int) or 1e4 <= abs(value) < 1e9:
-        return f"{value:,.0f}"
-    return f"{value:.4f}" if 1e-3 <= abs(value) < 1e4 or value == 0 else f"{value:.3g}"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], left: int) -> str:
@@ -72,3 +73,9 @@ def figures_table(parts: Mapping[str, Mapping[str, float] | None]) -> str:
         ([part, *(number(figures[name]) for name in names)] for part, figures in present.items()),
         left=1,
     )
+
+
+def layers_table(graph: Graph, most: int | None = None) -> str:
+    from nnspec.reports.layers import HEADER, layer_rows, totals
+
+    return f"{table(HEADER, layer_rows(graph, most), left=3)}\n{totals(graph)}"

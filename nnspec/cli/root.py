@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from nnspec.cli import specs, training, using
+from nnspec.cli import looking, specs, training, using
 from nnspec.cli.printing import error_line, show_problems
 from nnspec.diagnostics import RunError, SpecError
 from nnspec.version import __version__
@@ -51,6 +51,10 @@ for _command in (
     using.evaluate,
     using.predict,
     specs.new,
+    looking.explain,
+    looking.draw,
+    looking.probe,
+    looking.report,
     specs.schema,
 ):
     nnspec.add_command(_command)

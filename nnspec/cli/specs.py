@@ -6,8 +6,9 @@ from pathlib import Path
 import click
 
 from nnspec.cli import options
-from nnspec.cli.printing import show_json, show_problems, table, tell
-from nnspec.diagnostics import Problem, Problems, Refusal, SpecError, listing, plural
+from nnspec.cli.printing import layers_table, show_json, show_problems, table, tell
+from nnspec.diagnostics import Problem, Problems, SpecError, listing, plural
+from nnspec.outputs import require_absent, write_output
 
 
 @click.command()
@@ -71,7 +72,7 @@ def _check(path: Path, overrides: tuple[str, ...], with_data: bool) -> tuple[tup
 def summary(path: Path, torchinfo: bool, overrides: tuple[str, ...], as_json: bool) -> None:
     """List the layers with their shapes, parameters and mult-adds."""
     from nnspec.api import known_graph
-    from nnspec.cli.layers import layers_json, layers_table
+    from nnspec.reports.layers import layers_json
 
     _, graph = known_graph(path, overrides)
     show_problems(graph.warnings)
@@ -121,8 +122,14 @@ def schema(paths: tuple[Path, ...], validate: bool, as_json: bool) -> None:
         click.echo("\n".join(f"{path}: ok" for path in paths))
 
 
+def _templates(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
+    from nnspec.starters.templates import templates
+
+    return [name for name in templates() if name.startswith(start)]
+
+
 @click.command()
-@click.argument("template", required=False)
+@click.argument("template", required=False, shell_complete=_templates)
 @click.option(
     "--data", type=options.PATH, help="Fit the spec to this table, text, array file or folder of images."
 )
@@ -133,7 +140,7 @@ def schema(paths: tuple[Path, ...], validate: bool, as_json: bool) -> None:
     metavar="COLUMN",
     help="The column to predict: a name, or a position from 0.",
 )
-@click.option("-o", "--output", type=options.PATH, metavar="FILE", help="Write the spec here, not to stdout.")
+@options.output("Write the spec here, not to stdout.")
 @options.as_json
 def new(
     template: str | None, data: Path | None, targets: tuple[str, ...], output: Path | None, as_json: bool
@@ -146,10 +153,8 @@ def new(
     target = targets[0] if targets else None
     if target is not None and data is None:
         raise click.UsageError("`--target` needs `--data`.")
-    if output and output.exists():
-        raise Refusal(
-            "invalid-value", f"`{output}` is already there", help="choose another name, or remove it"
-        )
+    if output:
+        require_absent(output)
     if template is None and data is None:
         if output:
             raise click.UsageError("`-o` needs a TEMPLATE or `--data`.")
@@ -165,11 +170,7 @@ def new(
 
         text = draft(template, data, target, output.parent if output else None)
     if output:
-        try:
-            with output.open("x", encoding="utf-8") as file:
-                file.write(text)
-        except OSError as error:
-            raise Refusal("invalid-value", f"cannot write `{output}`: {error.strerror}") from None
+        write_output(output, text)
         tell(f"wrote {output}; next: nnspec run {output}")
     if as_json:
         show_json({"file": output and str(output), "spec": text})

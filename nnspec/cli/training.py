@@ -104,5 +104,5 @@ def _report(finished: Run, as_json: bool) -> None:
     else:
         click.echo(
             f"\n{figures_table(finished.metrics)}\n\nkept the weights "
-            f"of epoch {record['kept_epoch']} in {finished.path}"
+            f"of epoch {record['kept_epoch']} in {finished.path}; see {finished.path / 'report.html'}"
         )

@@ -8,7 +8,8 @@ import click
 
 from nnspec.cli import options
 from nnspec.cli.printing import figures_table, show_json
-from nnspec.diagnostics import Refusal, RunError
+from nnspec.diagnostics import Refusal
+from nnspec.outputs import write_output
 
 
 @click.command("eval")
@@ -20,11 +21,10 @@ from nnspec.diagnostics import Refusal, RunError
 def evaluate(path: Path, data: Path | None, device: str | None, as_json: bool) -> None:
     """Score a run on DATA, or on its own test rows."""
     from nnspec.api import open_run
-    from nnspec.runs.folder import finite
 
     figures = open_run(path, device=device or "auto").evaluate(data)
     if as_json:
-        show_json(finite(figures))
+        show_json(figures)
     else:
         click.echo(figures_table({"": figures}))
 
@@ -32,13 +32,7 @@ def evaluate(path: Path, data: Path | None, device: str | None, as_json: bool) -
 @click.command()
 @click.argument("path", metavar="RUN", type=options.PATH)
 @click.argument("inputs", metavar="[INPUT]...", nargs=-1, type=options.PATH)
-@click.option(
-    "-o",
-    "--output",
-    type=options.PATH,
-    metavar="FILE",
-    help="A .csv, .tsv, .jsonl or .parquet file; by default, CSV on stdout.",
-)
+@options.output("A .csv, .tsv, .jsonl or .parquet file; by default, CSV on stdout.")
 @click.option("--prompt", metavar="TEXT", help="For a text model: the text to continue.")
 @click.option(
     "--length", type=click.IntRange(min=1), default=400, show_default=True, help="Tokens to generate."
@@ -106,7 +100,4 @@ def _write_text(text: str, output: Path | None, as_json: bool) -> None:
     elif output is None:
         click.echo(text)
     else:
-        try:
-            output.write_text(text, encoding="utf-8")
-        except OSError as error:
-            raise RunError(f"cannot write `{output}`: {error.strerror}") from None
+        write_output(output, text)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import sys
 import time
+from collections.abc import Iterator
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from nnspec.cli.layers import layers_table
-from nnspec.cli.printing import number, show_problems, tell
-from nnspec.training.events import Decoding, EpochEnded, Event, Noted, Planned, Stepped
+from nnspec.cli.curves import Curves
+from nnspec.cli.printing import layers_table, show_problems, tell
+from nnspec.diagnostics.wording import number
+from nnspec.training.events import Decoding, EpochEnded, Event, Noted, Planned, Stalled, Stepped
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -26,6 +28,7 @@ class Watching:
         self.told_at = time.monotonic()
         self.first: tuple[float, int] | None = None  # when the task was first seen, and how far it was
         self.left = ""
+        self.curves = Curves()
 
     def __enter__(self) -> Watching:
         return self
@@ -46,8 +49,10 @@ class Watching:
                 for line in ("", *notes, f"training on {decisions['device']}{processes}, into {folder}", ""):
                     tell(line)
             case Stepped(epoch, epochs, step, steps, loss):
+                self.curves.add({"loss": loss})
                 self._advance(f"epoch {epoch}/{epochs}", step, steps, f"loss {number(loss)}")
             case EpochEnded(row, epochs, is_best):
+                self.curves.add(row)
                 figures = "  ".join(
                     f"{name} {number(value)}"
                     for name, value in row.items()
@@ -58,6 +63,9 @@ class Watching:
                     f"epoch {row['epoch']:>{len(str(epochs))}}/{epochs}  {figures} "
                     f" {row['train_seconds']:.1f}s{left}{'  *' if is_best else ''}"
                 )
+            case Stalled(text):
+                self._end_task()
+                click.echo(f"\n{click.style('warning', fg='yellow', bold=True)}: {text}", err=True)
             case Noted(text):
                 self._line(text)
 
@@ -88,8 +96,15 @@ class Watching:
             from rich.console import Console
             from rich.progress import BarColumn, Progress, TaskProgressColumn
 
+            curves = self.curves
+
+            class Bar(Progress):
+                def get_renderables(self) -> Iterator[Any]:
+                    yield from curves.lines(self.console.width) if curves.values else ()
+                    yield from super().get_renderables()
+
             columns = ("{task.description}", BarColumn(), TaskProgressColumn(), "{task.fields[detail]}")
-            self.bar = Progress(
+            self.bar = Bar(
                 *columns,
                 console=Console(stderr=True),
                 transient=True,

@@ -43,10 +43,10 @@ def _window(span: Span) -> tuple[str, int, int]:
     skipped = max(0, start - WIDTH // 2) if len(text) > WIDTH else 0
     text = printable(text[skipped : skipped + WIDTH])
     start, end = start - skipped, end - skipped
-    return text, _cells(text[:start]), max(1, _cells(text[start:end]))
+    return text, cells(text[:start]), max(1, cells(text[start:end]))
 
 
-def _cells(text: str) -> int:
+def cells(text: str) -> int:
     return sum(2 if east_asian_width(character) in "WF" else 1 for character in text)
 
 

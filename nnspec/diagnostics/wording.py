@@ -38,5 +38,13 @@ def plural(count: int, noun: str, nouns: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
 
 
+def number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, int) or 1e4 <= abs(value) < 1e9:
+        return f"{value:,.0f}"
+    return f"{value:.4f}" if 1e-3 <= abs(value) < 1e4 or value == 0 else f"{value:.3g}"
+
+
 def _letters(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())

@@ -20,6 +20,18 @@ def scoring_view(graph: Graph, model: fx.GraphModule) -> fx.GraphModule:
     """It returns a tuple with each head's logits, or its output where the loss reads that."""
     lowering = Lowering(graph)
     lowering.add(_pooling_first(graph, _needed(graph)))
+    return lowering.finish(model, _lowered_scores(graph, lowering))
+
+
+def open_view(graph: Graph, model: fx.GraphModule) -> fx.GraphModule:
+    """It returns those scores, and every layer's output by name. Nothing is rewritten."""
+    lowering = Lowering(graph)
+    lowering.add(graph.vertices.values())
+    values = {name: lowering.values[name] for name in graph.vertices}
+    return lowering.finish(model, (_lowered_scores(graph, lowering), values))
+
+
+def _lowered_scores(graph: Graph, lowering: Lowering) -> tuple[fx.Node | None, ...]:
     scores = []
     for head in graph.heads:
         value = None if head.bypass else lowering.values[head.output]
@@ -32,7 +44,7 @@ def scoring_view(graph: Graph, model: fx.GraphModule) -> fx.GraphModule:
                 else lowering.call(vertex, lowering.values | {source: value})
             )
         scores.append(value)
-    return lowering.finish(model, tuple(scores))
+    return tuple(scores)
 
 
 def _needed(graph: Graph) -> list[Vertex]:

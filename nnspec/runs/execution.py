@@ -18,14 +18,16 @@ from nnspec.diagnostics import Problems, Refusal, RunError
 from nnspec.graph.graph import Graph
 from nnspec.model.building import build, initial_model
 from nnspec.runs import folder as files
+from nnspec.runs.conclusion import concluded
 from nnspec.runs.folder import RunFolder, require_unused
+from nnspec.runs.loggers import logged
 from nnspec.runs.planning import located, plan
 from nnspec.runs.processes import Briefing, leading, world_size
 from nnspec.spec.loading import Spec, read_spec
 from nnspec.spec.long_form import to_yaml
 from nnspec.training.decisions import Decisions, borrowed, decide, find_device, seed_generators
 from nnspec.training.divergence import Diverged, memory_guard
-from nnspec.training.events import Noted, Planned, Watcher
+from nnspec.training.events import Noted, Planned, Stalled, Watcher
 from nnspec.training.loop import Trainer
 from nnspec.training.world import World
 from nnspec.version import __version__
@@ -165,6 +167,8 @@ def _train(spec: Spec, trainer: Trainer, folder: RunFolder, record: dict[str, An
             record
             | {"status": status, "epochs": progress.epoch, "kept_epoch": progress.best_epoch or None, **more}
         )
+        if status != "running":
+            folder.write(files.REPORT, folder.page(spec, trainer.graph))
 
     def briefing() -> Briefing:
         preprocessing = trainer.feeder.preprocessing.model_dump_json()
@@ -177,10 +181,14 @@ def _train(spec: Spec, trainer: Trainer, folder: RunFolder, record: dict[str, An
         with stop_requests() as must_stop:
             note("running")
             with leading(trainer.world, trainer.device, briefing):
-                trainer.fit(folder, watch, must_stop)
-                results = trainer.results()
+                with logged(spec.train.log, trainer, folder, watch) as logging:
+                    trainer.fit(folder, logging, must_stop)
+                results, evidence = concluded(trainer)
             folder.write_weights(trainer.kept)
+            folder.write(files.EVIDENCE, evidence.model_dump_json())
             note("finished", results=results)
+        if evidence.stall:
+            watch(Stalled(evidence.stall))
     except KeyboardInterrupt:
         note("interrupted")
         watch(Noted(f"stopped; go on with `nnspec resume {folder.path}`"))

@@ -3,7 +3,6 @@
 import csv
 import json
 import re
-import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TextIO
@@ -12,8 +11,7 @@ import numpy as np
 from pydantic_core import to_json
 
 from nnspec.data.rows import Array
-from nnspec.diagnostics import Refusal, RunError
-from nnspec.runs.folder import finite
+from nnspec.outputs import finite, replacing, require_suffix
 
 Tables = Iterable[dict[str, Array]]
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
@@ -84,29 +82,13 @@ def _write_parquet(tables: Tables, path: Path) -> None:
 
 
 def write_file(tables: Tables, path: Path) -> None:
-    """The file appears whole or not at all."""
-    suffix = path.suffix.lower()
-    if suffix not in SUFFIXES:
-        raise Refusal(
-            "invalid-value",
-            f"cannot tell the format of `{path}`",
-            help=f"end it in one of {', '.join(SUFFIXES)}",
-        )
-    if not path.parent.is_dir() or path.is_dir():
-        raise Refusal("invalid-value", f"`{path}` is a folder, or its folder does not exist")
-    try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".nnspec-") as scratch:
-            partial = Path(scratch, path.name)
-            if suffix == ".parquet":
-                _write_parquet(tables, partial)
+    suffix = require_suffix(path, SUFFIXES)
+    with replacing(path) as partial:
+        if suffix == ".parquet":
+            _write_parquet(tables, partial)
+            return
+        with partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as out:
+            if suffix in (".csv", ".tsv"):
+                write_csv(tables, out, "," if suffix == ".csv" else "\t")
             else:
-                with partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as out:
-                    if suffix in (".csv", ".tsv"):
-                        write_csv(tables, out, "," if suffix == ".csv" else "\t")
-                    else:
-                        out.writelines(
-                            json.dumps(record, ensure_ascii=False) + "\n" for record in records(tables)
-                        )
-            partial.replace(path)
-    except OSError as error:
-        raise RunError(f"cannot write `{path}`: {error.strerror}") from None
+                out.writelines(json.dumps(record, ensure_ascii=False) + "\n" for record in records(tables))

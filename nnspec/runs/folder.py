@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import json
-import math
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -20,13 +19,19 @@ from torch import Tensor
 
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.diagnostics import Refusal, RunError
+from nnspec.graph.graph import Graph
 from nnspec.model import weights
+from nnspec.outputs import finite
+from nnspec.reports.evidence import Evidence
+from nnspec.reports.runs import report
+from nnspec.spec.loading import Spec
+from nnspec.spec.long_form import to_yaml
 from nnspec.training.meters import Figures
 from nnspec.training.progress import Progress
 
 FORMAT = 1
 SPEC, RECORD, HISTORY, PREPROCESSING = "spec.yaml", "run.json", "history.csv", "preprocessing.json"
-CHECKPOINT, LOCK = "checkpoint.safetensors", ".lock"
+CHECKPOINT, EVIDENCE, REPORT, LOCK = "checkpoint.safetensors", "evidence.json", "report.html", ".lock"
 
 
 class RunFolder:
@@ -120,6 +125,18 @@ class RunFolder:
         with self.reading(PREPROCESSING) as path:
             return Preprocessing.model_validate_json(path.read_bytes())
 
+    def evidence(self) -> Evidence | None:
+        """It holds some of the user's rows, so they may have deleted it."""
+        with self.reading(EVIDENCE) as path:
+            return Evidence.model_validate_json(path.read_bytes()) if path.exists() else None
+
+    def page(self, spec: Spec, graph: Graph) -> str:
+        """The report."""
+        record = self.record()
+        evidence = self.evidence() if record["status"] == "finished" else None
+        with self.reading(RECORD):
+            return report(spec, to_yaml(spec), graph, record, self.history(), evidence)
+
     def history(self) -> list[Figures]:
         with self.reading(HISTORY) as path:
             lines = path.read_text(encoding="utf-8").splitlines(keepends=True)
@@ -195,10 +212,3 @@ def require_unused(path: Path) -> None:
             else "choose a new or empty folder"
         )
         raise Refusal("invalid-run", f"`{path}` is already there, and nothing is ever overwritten", help=help)
-
-
-def finite(value: Any) -> Any:
-    """JSON has no NaN, so such a figure becomes null."""
-    if isinstance(value, Mapping):
-        return {key: finite(each) for key, each in value.items()}
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -53,7 +53,7 @@ def _train(briefing: Briefing, world: World, must_stop: Callable[[], bool]) -> N
         trainer = Trainer(spec, graph, build(graph, download=False), data, briefing.decisions, world)
         trainer.load(briefing.tensors, briefing.progress)
         trainer.fit(None, lambda event: None, must_stop)
-        trainer.results()
+        trainer.results({})
 
 
 def _outlive_no_one(parent: int) -> None:

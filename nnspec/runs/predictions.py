@@ -92,16 +92,7 @@ def columns(fitted: Preprocessing, ids: Sequence[Any], found: dict[str, Answers]
         codec = fitted.targets[name]
         prefix = "" if name == OUTPUT or len(found) == 1 else f"{name}."
         flat = values.reshape(len(values), -1)
-        parts = [str(index) for index in range(flat.shape[1])]
-        if isinstance(codec, Amounts) and fitted.windows and len(parts) > 1:
-            steps = range(1, fitted.windows.horizon + 1)
-            parts = [
-                f"{column}_{step}" if len(codec.columns) > 1 else str(step)
-                for step in steps
-                for column in codec.columns
-            ]
-        elif isinstance(codec, Amounts) and len(codec.columns) == len(parts):
-            parts = codec.columns
+        parts = value_names(fitted, name, flat.shape[1])
         if isinstance(codec, Amounts) and codec.task == "multilabel":
             table[f"{prefix}prediction"] = np.array(["|".join(np.array(parts)[row > 0]) for row in flat])
         elif len(parts) == 1:
@@ -112,6 +103,19 @@ def columns(fitted: Preprocessing, ids: Sequence[Any], found: dict[str, Answers]
             labels = codec.classes if isinstance(codec, Classes) else parts
             table |= {f"{prefix}p_{label}": probabilities[:, index] for index, label in enumerate(labels)}
     return table
+
+
+def value_names(fitted: Preprocessing, target: str, count: int) -> list[str]:
+    """Of the values that an output gives for one row."""
+    codec = fitted.targets[target]
+    if isinstance(codec, Amounts) and fitted.windows and count > 1:
+        return [
+            f"{column}_{step}" if len(codec.columns) > 1 else str(step)
+            for step in range(1, fitted.windows.horizon + 1)
+            for column in codec.columns
+        ]
+    has_names = isinstance(codec, Amounts) and len(codec.columns) == count
+    return codec.columns if has_names else [str(index) for index in range(count)]
 
 
 def continuation(scorer: Scorer, prompt: str, length: int, temperature: float, seed: int) -> Iterator[str]:

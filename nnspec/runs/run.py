@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -12,22 +13,27 @@ import torch
 from torch import nn
 
 from nnspec.data.batches import Feeder
-from nnspec.data.preprocessing import Part
+from nnspec.data.preprocessing import Part, Preprocessing
 from nnspec.data.reading import read_new
 from nnspec.data.rows import Array, Label
 from nnspec.data.targets import Classes
-from nnspec.diagnostics import Refusal
+from nnspec.diagnostics import Refusal, SpecError
 from nnspec.graph.graph import Graph
 from nnspec.model import weights
 from nnspec.model.building import build, to_device
 from nnspec.model.views import scoring_view
+from nnspec.outputs import require_suffix, write_output
+from nnspec.reports.health import Health
+from nnspec.reports.runs import run_cell
 from nnspec.runs import predictions
+from nnspec.runs.conclusion import examined
 from nnspec.runs.execution import stored_spec
-from nnspec.runs.folder import RunFolder
+from nnspec.runs.folder import REPORT, RunFolder
 from nnspec.runs.planning import final_graph, plan
 from nnspec.spec.loading import Spec
 from nnspec.training.decisions import find_device
 from nnspec.training.meters import Figures
+from nnspec.training.probing import probe, random_batch, seeded
 from nnspec.training.scoring import Scorer
 from nnspec.training.world import World
 
@@ -42,6 +48,9 @@ class Run:
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r}, {self.record['status']}, {self.record['epochs']} epochs)"
+
+    def _repr_html_(self) -> str:
+        return run_cell(str(self.path), self.record, self.history)
 
     @property
     def metrics(self) -> dict[str, Figures | None]:
@@ -60,7 +69,7 @@ class Run:
     @property
     def classes(self) -> list[Label] | None:
         """The classes of the first output, in the order of its scores."""
-        codec = next(iter(self._feeder.preprocessing.targets.values()))
+        codec = next(iter(self.preprocessing.targets.values()))
         return list(codec.classes) if isinstance(codec, Classes) else None
 
     @cached_property
@@ -72,15 +81,19 @@ class Run:
     def _feeder(self) -> Feeder:
         device = torch.device(find_device(self._device))
         return Feeder(
-            self._folder.preprocessing(),
+            self.preprocessing,
             self.spec.data,
             device,
             bool(self.record["decisions"].get("channels_last")),
         )
 
     @cached_property
-    def _graph(self) -> Graph:
-        return final_graph(self.spec, self._feeder.preprocessing.signature(self.spec.data))
+    def graph(self) -> Graph:
+        return final_graph(self.spec, self.preprocessing.signature(self.spec.data))
+
+    @cached_property
+    def preprocessing(self) -> Preprocessing:
+        return self._folder.preprocessing()
 
     def _restored(self) -> torch.fx.GraphModule:
         path = self._folder.path / weights.FILE_NAME
@@ -91,7 +104,7 @@ class Run:
                 help=f"go on with `nnspec resume {self.path}`",
             )
         with torch.random.fork_rng(devices=[]):
-            model = build(self._graph, download=False)
+            model = build(self.graph, download=False)
         stored = weights.read_weights(path)
         weights.require_fit(model.state_dict(), stored, path)
         model.load_state_dict(stored)
@@ -101,16 +114,16 @@ class Run:
     def _scorer(self) -> Scorer:
         """On a copy of its own, so that nothing done to `model` changes what the run predicts."""
         feeder = self._feeder
-        view = scoring_view(self._graph, to_device(self._restored(), feeder.device, feeder.channels_last))
+        view = scoring_view(self.graph, to_device(self._restored(), feeder.device, feeder.channels_last))
         return Scorer(
-            view, self._graph, feeder, self.spec.train, self.record["decisions"].get("evaluation_rows", 64)
+            view, self.graph, feeder, self.spec.train, self.record["decisions"].get("evaluation_rows", 64)
         )
 
     def evaluate(self, data: Any = None) -> Figures:
         """The figures on `data`: a file, a folder, or what `run` takes. By default, on the run's test rows."""
         if data is None:
             return self._scorer.figures(self._held_out(), World())
-        fitted = self._feeder.preprocessing
+        fitted = self.preprocessing
         rows = read_new(fitted, self.spec.data.source, data, labelled=True)
         labelled = fitted.labelled(rows)
         if len(labelled):
@@ -119,23 +132,43 @@ class Run:
                 return self._scorer.figures(part, World())
         raise Refusal("invalid-data", f"{rows.origin} has no row, or no whole window, with a target")
 
-    def _held_out(self) -> Part:
+    def _parts(self) -> dict[str, Part]:
         if self.record.get("data_from_python"):
             raise Refusal("invalid-data", f"the data of `{self.path}` came from Python", help="give it data")
-        data, _ = plan(self.spec, None, lambda event: None, self._feeder.preprocessing)
+        data, _ = plan(self.spec, None, lambda event: None, self.preprocessing)
         if data.fingerprint() != self.record["fingerprint"]:
             message = (
                 f"the data has changed since `{self.path}` was trained, so its held-out rows are not known"
             )
             raise Refusal("invalid-data", message, help="give it a file of rows that it has not seen")
-        if (part := data.parts.get("test") or data.parts.get("validation")) is None:
+        return data.parts
+
+    def _held_out(self) -> Part:
+        parts = self._parts()
+        if (part := parts.get("test") or parts.get("validation")) is None:
             raise Refusal("invalid-data", f"`{self.path}` held out no rows", help="give it data")
         return part
+
+    def report(self, path: str | PathLike[str] | None = None) -> Path:
+        """Writes the report again, by default into the run's folder."""
+        require_suffix(written := Path(path or self.path / REPORT), (".html", ".htm"))
+        write_output(written, self._folder.page(self.spec, self.graph))
+        return written
+
+    def probe(self) -> Health:
+        """One batch through a copy of the kept weights: training rows if they can still be read, or else noise."""
+        model = self._restored()
+        with seeded(self.spec.train.seed):
+            try:
+                part = self._parts()["train"]
+            except SpecError:
+                return probe(self.graph, model, random_batch(self.graph), ())
+            return examined(self.graph, model.to(self._feeder.device), self._scorer, part)
 
     def _answers(self, data: Any) -> Iterator[tuple[Any, dict[str, predictions.Answers]]]:
         if data is None:
             return predictions.answers_of_part(self._scorer, self._held_out())
-        rows = read_new(self._feeder.preprocessing, self.spec.data.source, data, labelled=False)
+        rows = read_new(self.preprocessing, self.spec.data.source, data, labelled=False)
         if not rows.count:
             raise Refusal("invalid-data", f"{rows.origin} has no rows")
         return predictions.answers(self._scorer, rows)
@@ -157,7 +190,7 @@ class Run:
     def prediction_tables(self, data: Any = None) -> Iterator[dict[str, Array]]:
         """The columns that `nnspec predict` writes, a batch of rows at a time."""
         for ids, found in self._answers(data):
-            yield predictions.columns(self._feeder.preprocessing, ids, found)
+            yield predictions.columns(self.preprocessing, ids, found)
 
     def generate(self, prompt: str, *, length: int = 400, temperature: float = 0.8, seed: int = 0) -> str:
         """`prompt`, and `length` tokens that a text model samples after it. Temperature 0 takes the likeliest."""

@@ -35,8 +35,8 @@ def expected(schema: dict[str, Any], many: bool = False) -> str:
     if kind == "array":
         count = f"{schema['minItems']} " if schema.get("minItems", -1) == schema.get("maxItems") else ""
         items = expected(schema["items"], many=True) if schema.get("items") else "values"
-        most = f" (at most {schema['maxItems']})" if "maxItems" in schema and not count else ""
-        return f"{'lists' if many else 'a list'} of {count}{items}{most}"
+        count += f"up to {schema['maxItems']} " if "maxItems" in schema and not count else ""
+        return f"{'lists' if many else 'a list'} of {count}{items}"
     if kind == "object":
         inner = schema.get("additionalProperties")
         return "a mapping" + (f" to {expected(inner, many=True)}" if isinstance(inner, dict) else "")

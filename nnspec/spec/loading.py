@@ -45,6 +45,12 @@ class Spec:
         repr=False
     )  # keys with a mistake, such as `data.source`; defaults stand in
 
+    def _repr_html_(self) -> str:
+        from nnspec.api import front_end
+        from nnspec.reports.runs import spec_cell
+
+        return spec_cell(self, front_end(self, None)[1])
+
     def where(self, path: str) -> Span:
         return locate(self.tree, path)
 

@@ -4,7 +4,6 @@ It uses plain `properties` and `if`/`then`, because yaml-language-server ignores
 and reports only one branch of a `oneOf`. Whatever `check` accepts, the schema accepts.
 """
 
-import inspect
 from collections.abc import Iterator
 from typing import Any
 
@@ -143,18 +142,14 @@ class _Builder:
             else EXPRESSION
         )
         otherwise = _either([short, NOTHING]) if short else {}
-        return {"description": _summary(cls), "if": {"type": "object"}, "then": arguments, "else": otherwise}
+        return {"description": cls.summary(), "if": {"type": "object"}, "then": arguments, "else": otherwise}
 
 
 def _names(family: type[Choice]) -> Schema:
     return {
         "enum": list(family.options),
-        "enumDescriptions": [_summary(cls) for cls in family.options.values()],
+        "enumDescriptions": [cls.summary() for cls in family.options.values()],
     }
-
-
-def _summary(cls: type) -> str:
-    return " ".join(inspect.cleandoc(cls.__doc__ or "").split())
 
 
 def _either(members: list[Schema]) -> Schema:

@@ -59,3 +59,8 @@ def _plain(value: Any, depth: int, budget: list[int]) -> Any:
         return _plain(value.tolist(), depth, budget)
     help = "use numbers, text, lists and dicts; register a module with `@nnspec.layer`"
     raise Refusal("invalid-value", f"a spec cannot hold a `{type(value).__name__}`", help=help)
+
+
+def flow(value: Any) -> str:
+    """On one line."""
+    return dump([value], one_line=True).strip()[1:-1]

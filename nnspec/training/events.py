@@ -43,5 +43,10 @@ class Noted:
     text: str
 
 
-Event = Decoding | Planned | Stepped | EpochEnded | Noted
+@dataclass(frozen=True)
+class Stalled:
+    text: str  # the run learned nothing, and this is the probable cause
+
+
+Event = Decoding | Planned | Stepped | EpochEnded | Noted | Stalled
 Watcher = Callable[[Event], None]

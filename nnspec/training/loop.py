@@ -35,7 +35,7 @@ from nnspec.training.events import EpochEnded, Stepped, Watcher
 from nnspec.training.meters import Figures
 from nnspec.training.optimizers import make_groups
 from nnspec.training.progress import Progress
-from nnspec.training.scoring import Scorer, merged
+from nnspec.training.scoring import Scorer, Witness, merged
 from nnspec.training.step import Average, Step
 from nnspec.training.updates import Outcome, Updates
 from nnspec.training.world import World
@@ -255,11 +255,13 @@ class Trainer:
         if self.average:
             self.average.swap()
 
-    def results(self) -> dict[str, Figures | None]:
+    def results(self, witnesses: Mapping[str, Witness]) -> dict[str, Figures | None]:
         """Puts the kept weights into the model, and scores them."""
         self.model.load_state_dict(self.kept)
         held_out = {
-            name: self.scorer.figures(self.parts[name], self.world) if name in self.parts else None
+            name: self.scorer.figures(self.parts[name], self.world, witnesses.get(name))
+            if name in self.parts
+            else None
             for name in ("validation", "test")
         }
         return {"train": self.progress.train, **held_out}

@@ -18,6 +18,8 @@ from nnspec.training.objectives import Objective
 from nnspec.training.step import autocast
 from nnspec.training.world import World
 
+Witness = Callable[[list[Tensor], list[Tensor]], None]  # sees each batch's flat scores and targets
+
 
 class Scorer:
     def __init__(
@@ -53,7 +55,7 @@ class Scorer:
     def batches(self, index: Tensor) -> Iterator[Tensor]:
         return iter(index.split(self.batch_rows) if len(index) else ())
 
-    def figures(self, part: Part, world: World) -> Figures:
+    def figures(self, part: Part, world: World, witness: Witness | None = None) -> Figures:
         """Each row counts once, however many processes share the part."""
         meter = self.meter.fresh()
         for rows in self.batches(part.index[slice(*world.share(0, len(part)))]):
@@ -65,6 +67,8 @@ class Scorer:
             scores = self.scores(batch.inputs)
             totals = [each.total(*pair) for each, *pair in zip(self.objectives, scores, targets, strict=True)]
             meter.add(len(rows), scores, targets, totals)
+            if witness:
+                witness(scores, targets)
         self.forward = None  # it holds weights that training will change
         return merged(meter, world).figures()
 

@@ -131,8 +131,8 @@ def test_rule_agrees_with_torch(kind, data):
         ours = sized.infer(inputs).shape, sized.parameters()
     except Refusal as refusal:
         # torch lets a list of the wrong length pass, and its fused attention does not count the values.
-        # It also swaps the batch axis with itself, and broadcasts a single position.
-        accidents = "but its|as many values|the batch axis|has 1 positions"
+        # It also swaps the batch axis with itself, broadcasts a single position, and cuts in some modes.
+        accidents = "but its|as many values|the batch axis|has 1 positions|cannot cut in"
         if refusal.problem.code in STRICTER or re.search(accidents, refusal.problem.message):
             return
         assert by_torch(with_sizes(layer, inputs), inputs) is None, refusal

@@ -2,6 +2,7 @@ import contextlib
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -83,6 +84,7 @@ def test_a_terminal_gets_a_bar_with_the_time_left():
             while piece := terminal.read(65536):
                 shown += piece
     assert "━" in shown.decode() and " left" in shown.decode()
+    assert re.search("val_loss .*█.*▁", shown.decode())  # a live curve that falls
 
 
 def test_check_reports_every_file_as_json():

@@ -154,6 +154,7 @@ def test_runs_of_format_1_open_whole(name):
         json.loads(Path("stored/expected.json").read_text())[name],
     )
     assert (run.record["format"], len(run.history), run.spec.name) == (1, 2, name)
+    assert ("Confusion matrix" in run.report().read_text(encoding="utf-8")) == (name == "images")
     if name == "text":
         assert run.generate("ab", length=12, temperature=0) == expected
         return

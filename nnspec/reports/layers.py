@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from nnspec.cli.printing import table
 from nnspec.graph.graph import Graph
+
+HEADER = ("layer", "type", "shape", "parameters", "mult-adds")
 
 
 def layers_json(graph: Graph) -> dict[str, Any]:
@@ -25,30 +26,28 @@ def layers_json(graph: Graph) -> dict[str, Any]:
     }
 
 
-def layers_table(graph: Graph, most: int | None = None) -> str:
+def layer_rows(graph: Graph, most: int | None = None) -> list[list[str]]:
     rows = [
-        [name, "input" if x is None or x.tokens is None else "ids", str(x), "", ""]
+        [name, "input" if x is None or x.tokens is None else "ids", str(x or "?"), "", ""]
         for name, x in graph.inputs.items()
     ]
     for name, each in graph.vertices.items():
         count = f"{each.parameter_count:,}" if each.parameters else ""
-        count = (
-            f"as {each.owner}"
-            if each.owner != name
-            else f"{count} frozen"
-            if count and each.frozen is True
-            else count
-        )
-        rows.append(
-            [name, each.layer.kind, str(each.output), count, f"{each.mult_adds:,}" if each.mult_adds else ""]
-        )
+        if each.owner != name:
+            count = f"as {each.owner}"
+        elif count and each.frozen is True:
+            count += " frozen"
+        work = f"{each.mult_adds:,}" if each.mult_adds else ""
+        rows.append([name, each.layer.kind, str(each.output or "?"), count, work])
     if most and len(rows) > most:
         rows[most // 2 : -most // 2] = [[f"... {len(rows) - most} more", "", "", "", ""]]
-    totals = f"{graph.parameter_count:,} parameters"
-    if graph.trainable_count != graph.parameter_count:
-        totals += f" ({graph.trainable_count:,} train)"
+    return rows
+
+
+def totals(graph: Graph) -> str:
+    text = f"{graph.parameter_count:,} parameters"
+    if not graph.waiting and graph.trainable_count != graph.parameter_count:
+        text += f" ({graph.trainable_count:,} train)"
     if work := sum(each.mult_adds for each in graph.vertices.values()):
-        totals += f", {work:,} mult-adds a row" + (
-            " outside plugins and backbones" if graph.has_opaque else ""
-        )
-    return f"{table(['layer', 'type', 'shape', 'parameters', 'mult-adds'], rows, left=3)}\n{totals}"
+        text += f", {work:,} mult-adds a row" + (" outside plugins and backbones" if graph.has_opaque else "")
+    return text

@@ -1,0 +1,1 @@
+"""Reference text from the catalogue: for `explain`, the manual, and editors."""

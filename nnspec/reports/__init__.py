@@ -1,0 +1,1 @@
+"""Pictures and pages, from graphs and plain values. Nothing here needs torch."""
