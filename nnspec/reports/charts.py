@@ -39,8 +39,8 @@ class _Axis:
     def over(values: Sequence[float], is_log: bool, start: float, end: float) -> _Axis:
         scaled = [math.log10(each) if is_log else each for each in values] or [0]
         low, high = min(scaled), max(scaled)
-        is_flat = high - low <= max(1e-9 * abs(high), 1e-30)
-        margin = (abs(high) / 10 if abs(high) > 1e-20 else 1) if is_flat else (high - low) / 25
+        is_flat = high - low <= (1e-6 if is_log else max(1e-9 * abs(high), 1e-30))
+        margin = (abs(high) / 10 if abs(high) > 1e-20 and not is_log else 1) if is_flat else (high - low) / 25
         return _Axis(low - margin, high + margin, is_log, start, end)
 
     def __call__(self, value: float) -> float:

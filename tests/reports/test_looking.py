@@ -98,7 +98,7 @@ def test_the_readings_are_torchs():
     assert 0 < relu.dead == pytest.approx((hidden.amax(0) == 0).float().mean())
     assert found["tanh_1"].saturated == pytest.approx((squashed.abs() > 0.98).float().mean())
     both = torch.cat([each.grad.flatten() for each in module.linear_2.parameters()])
-    assert found["linear_2"].weight_gradient == pytest.approx(both.square().mean().sqrt(), rel=1e-4)
+    assert found["linear_2"].weight_gradient == pytest.approx(float(both.square().mean().sqrt()), rel=1e-4)
 
 
 @pytest.mark.parametrize(

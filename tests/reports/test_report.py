@@ -106,7 +106,7 @@ TASKS = {
         ["their reconstructions"],
     ),
     "vectors": (lambda: nnspec.run(mlp("iris", {"task": "reconstruction"})), ["predicted against true"]),
-    "text": (text, ["Sample text", "mat."]),
+    "text": (text, ["Sample text", "bold"]),
     "two": (two_outputs, ["test rows: churn", "test rows: spend"]),
     "pixels": (pixels, ["Confusion matrix"]),
 }
