@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from nnspec.version import __version__
 
 if TYPE_CHECKING:
-    from nnspec.api import build, check, load, open_run, probe, resume, run
+    from nnspec.api import build, check, export, from_module, load, open_run, probe, resume, run
     from nnspec.catalog.plugins import layer
     from nnspec.diagnostics import RunError, SpecError
     from nnspec.runs.run import Run
@@ -20,6 +20,8 @@ __all__ = [
     "__version__",
     "build",
     "check",
+    "export",
+    "from_module",
     "layer",
     "load",
     "open_run",

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import sys
+import tempfile
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nnspec.diagnostics import Problem, Problems, Refusal, SpecError
 from nnspec.graph.compiling import compile_graph, require_known
 from nnspec.graph.graph import Graph
+from nnspec.outputs import require_suffix
 from nnspec.spec.loading import Origin, Overrides, Spec, read_spec
 
 if TYPE_CHECKING:
@@ -142,3 +147,49 @@ def probe(
     from nnspec.runs.inspection import probe_spec
 
     return probe_spec(spec, None if spec.data.source else known_graph(spec)[1], watch or (lambda event: None))
+
+
+def export(
+    origin: Origin | Spec | Run, path: AnyPath, overrides: Overrides | None = None, *, to: str | None = None
+) -> None:
+    """Write a run's or a spec's model as `python`, `onnx` or `pt2`; by default, as the file's name says."""
+    formats, path = {".py": "python", ".onnx": "onnx", ".pt2": "pt2"}, Path(path)
+    to = formats[
+        require_suffix(path, [suffix for suffix, name in formats.items() if to in (None, name)] or [*formats])
+    ]
+    source: Any = getattr(origin, "path", origin)
+    stored = run_at(source, overrides)
+    spec, graph = (stored.spec, stored.graph) if stored else known_graph(source, overrides)
+    from nnspec.interop import exporting
+    from nnspec.training.probing import seeded
+
+    with seeded(spec.train.seed):
+        model: Any = stored.model if stored else build(spec)
+    exporting.export(spec, graph, model, stored.preprocessing if stored else None, to, path)
+
+
+def from_module(module: nn.Module, *shapes: Sequence[int], out: AnyPath | None = None) -> Spec:
+    """A spec that computes what `module` does, and starts from its weights. A shape is one row's, for each input.
+
+    With `out`, the spec is written there, and the weights beside it. Otherwise they last as long as the process.
+    """
+    from torch import nn
+
+    from nnspec.interop.importing import import_module
+    from nnspec.starters.templates import MODELINE
+
+    if not isinstance(module, nn.Module) or not shapes:
+        raise Refusal(
+            "invalid-value",
+            "this needs an `nn.Module`, and the shape of its input",
+            help=f"it got a `{type(module).__name__}`",
+        )
+    path = Path(out or Path(tempfile.mkdtemp(dir=_scratch().name), f"{type(module).__name__}.yaml"))
+    import_module(module, shapes, path, MODELINE)
+    return load(path)
+
+
+@cache
+def _scratch() -> tempfile.TemporaryDirectory[str]:
+    atexit.register((folder := tempfile.TemporaryDirectory(prefix="nnspec-")).cleanup)
+    return folder

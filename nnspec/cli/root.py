@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from nnspec.cli import looking, specs, training, using
+from nnspec.cli import editing, exchanging, looking, specs, training, using
 from nnspec.cli.printing import error_line, show_problems
 from nnspec.diagnostics import RunError, SpecError
 from nnspec.version import __version__
@@ -55,7 +55,10 @@ for _command in (
     looking.draw,
     looking.probe,
     looking.report,
+    exchanging.export,
+    exchanging.import_,
     specs.schema,
+    editing.lsp,
 ):
     nnspec.add_command(_command)
 

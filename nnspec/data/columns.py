@@ -133,6 +133,13 @@ class Vector(Stored):
     def tensor(self, data: Data) -> tensor.Tensor:
         return tensor.Tensor((len(self.mean),))
 
+    def fills(self) -> list[float]:
+        """What stands at each position, before scaling, when its column's value is missing."""
+        missing = [
+            each.expanded(np.array([-1 if each.type == "category" else each.fill])) for each in self.features
+        ]
+        return np.concatenate(missing, dtype=np.float64)[:, 0].tolist()
+
     def encode(self, rows: Rows, data: Data, progress: Progress | None) -> torch.Tensor:
         columns = [
             each.positions(rows) if each.type == "category" else each.numbers(rows) for each in self.features

@@ -92,7 +92,7 @@ class Dense(Stored):
         """Stored rows as floats, before augmentation and normalisation; pixels are in 0..1."""
         if self._is_channels_last(batch.shape):
             batch = batch.permute(0, 3, 1, 2)
-        x = batch.reshape(len(batch), *self.shape).to(torch.float32, copy=True)
+        x = batch.reshape(-1, *self.shape).to(torch.float32, copy=True)
         if self.full_range != 1 and not (self.full_range == 255 and batch.is_floating_point()):
             x.div_(self.full_range)
         elif self.is_image and batch.dtype == torch.uint8:

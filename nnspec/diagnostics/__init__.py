@@ -1,6 +1,6 @@
 """Mistakes as data: where they are, what they are called, and how they read."""
 
-from nnspec.diagnostics.errors import Problems, Refusal, RunError, SpecError
+from nnspec.diagnostics.errors import Problems, Refusal, RunError, SpecError, require_extra
 from nnspec.diagnostics.problem import Problem, Source, Span
 from nnspec.diagnostics.wording import closest, listing, plural, suggest
 
@@ -15,5 +15,6 @@ __all__ = [
     "closest",
     "listing",
     "plural",
+    "require_extra",
     "suggest",
 ]

@@ -29,6 +29,7 @@ ERRORS = {
     "unknown-size": "A size is needed that neither the spec nor the data gives.",
     "weights-mismatch": "Stored weights do not fit the model.",
     "invalid-plugin": "A user's layer cannot be loaded, registered or run.",
+    "inexpressible": "A module does something that no layer does, so it cannot be imported as it is.",
     "missing-package": "An optional package or an outside program is not installed.",
     "download-failed": "A data set or pretrained weights could not be downloaded.",
     "invalid-data": "The data cannot be used as it is.",

@@ -91,3 +91,15 @@ class Problems:
 def _position(problem: Problem) -> tuple[str, int, int]:
     span = problem.span
     return (span.source.name, span.line, span.column) if span else ("", 0, 0)
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    from importlib.util import find_spec
+
+    for module in modules:
+        if not find_spec(module):
+            raise Refusal(
+                "missing-package",
+                f"needs {module}, which is not installed",
+                help=f"pip install 'nnspec[{extra}]'",
+            )

@@ -27,6 +27,15 @@ def compile_graph(
 
     Without the `signature` of data that was read, or torch's `measure`, some checks wait.
     """
+    graph = drafted_graph(spec, problems, signature, measure)
+    problems.raise_errors()
+    return replace(resolve_auto(graph), warnings=tuple(problems))
+
+
+def drafted_graph(
+    spec: Spec, problems: Problems, signature: Signature | None = None, measure: Measure | None = None
+) -> Graph:
+    """As much of the graph as the spec's mistakes leave. Only one that is past a limit is raised."""
     signature = signature or expected_signature(spec, problems)
     inputs = model_inputs(spec, signature, problems)
     targets = signature.targets if signature else {}
@@ -60,11 +69,14 @@ def compile_graph(
                     )
     except TooLarge:
         problems.raise_errors()
+    called = {each.kind for each in expander.calls.values()}
     for name, block in spec.blocks.items():
-        if name not in expander.called:
+        if name not in called:
             expander.dormant.block(block, spec.scope)
 
-    graph = Graph(inputs, placer.vertices, tuple(outputs.values()))
+    graph = Graph(
+        inputs, placer.vertices, tuple(outputs.values()), uses=tuple(expander.uses), calls=expander.calls
+    )
     is_whole = bool(outputs) and not expander.gaps and not problems.failed
     wanted = targets or ({OUTPUT: UNREAD} if len(outputs) == 1 else {})
     heads = [
@@ -82,8 +94,7 @@ def compile_graph(
     check_controls(spec, graph, signature, is_whole, problems)
     for problem in lints(graph, origins, is_whole):
         problems.add(problem)
-    problems.raise_errors()
-    return replace(resolve_auto(graph), warnings=tuple(problems))
+    return graph
 
 
 def _outputs(spec: Spec, frame: Frame, last: Wire, targets: list[str], problems: Problems) -> dict[str, str]:

@@ -19,7 +19,7 @@ from nnspec.diagnostics import Refusal, Span, plural
 from nnspec.graph.calls import bind, columns_of, fewest_steps, list_of, with_arguments
 from nnspec.graph.dormant import Dormant
 from nnspec.graph.frames import Frame, Named
-from nnspec.graph.graph import Wire
+from nnspec.graph.graph import Call, Use, Wire
 from nnspec.graph.placing import Placer, Site, TooLarge
 from nnspec.graph.starts import Inherited, freezes, start
 from nnspec.spec.items import Item, default_names, read_item
@@ -49,9 +49,10 @@ class Expander:
         self.blocks, self.placer, self.problems = spec.blocks, placer, placer.problems
         self.widths = widths  # `$outputs` for each target
         self.dormant = Dormant(spec.blocks, self.problems)
-        self.called: set[str] = set()
         self.gaps: list[str] = []  # the items that could not be expanded
         self.sharing: tuple[str, str] | None = None  # under `reuse`: the new name and the original
+        self.uses: list[Use] = []
+        self.calls: dict[str, Call] = {}
         self.steps = 0
         self.counted: set[Node] = set()
         self.block_steps: dict[str, int] = {}
@@ -82,11 +83,12 @@ class Expander:
                 if name in widths
                 else context
             )
-            named = Named(prefix + name, Wire(prefix + name, None), at)
+            named, before = Named(prefix + name, Wire(prefix + name, None), at), len(self.placer.counts)
             with reporting(self.problems):
                 named = self._item(item, prefix + name, at, wire, inner)
             if named.again is None:
                 self._gap(named.name)
+            self.uses.append(Use(named.name, item.at, named.wire.tensor, sum(self.placer.counts[before:])))
             frame.names[name], wire = named, named.wire
         return wire
 
@@ -308,7 +310,7 @@ class Expander:
     def _group(
         self, item: Item, layer: Sequential | Residual, name: str, wire: Wire, context: Context
     ) -> Named:
-        frame = Frame({}, context.frame)
+        frame, self.calls[name] = Frame({}, context.frame), Call(item.kind, {})
         output = self.layers(item.own["layers"], f"{name}.", wire, context._replace(frame=frame))
         if isinstance(layer, Residual):
             if taken := frame.names.get("shortcut") or frame.names.get("add"):
@@ -365,7 +367,7 @@ class Expander:
             raise Refusal(
                 "input-count", message, at=item.common.get("from", Node(None, item.at)).span, help=help
             )
-        self.called.add(item.kind)
+        self.calls[name] = Call(item.kind, {key: node.plain() for key, node in scope.parameters.items()})
         frame = frame_of(
             {
                 key: Named(wire.name, wire._replace(at=None), block.at)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from nnspec.catalog.initializers import Initializer
 from nnspec.catalog.layers.base import Inputs, Layer, Parameters
@@ -60,6 +60,22 @@ class Vertex:
         return self.frozen is not True and parameter not in self.frozen
 
 
+class Use(NamedTuple):
+    """An item of a list of layers, once expanded: a layer, a group or a block's call, with all its copies."""
+
+    name: str
+    at: Span  # of its type
+    output: Tensor | None
+    parameters: int
+
+
+class Call(NamedTuple):
+    """A group, or one call of a block."""
+
+    kind: str
+    arguments: dict[str, Any]
+
+
 @dataclass(frozen=True)
 class Head:
     """An output with the loss that trains it."""
@@ -82,6 +98,8 @@ class Graph:
     heads: tuple[Head, ...] = ()
     warnings: tuple[Problem, ...] = ()
     waiting: tuple[str, ...] = ()  # the layers whose checks need the data or torch
+    uses: tuple[Use, ...] = ()
+    calls: dict[str, Call] = field(default_factory=dict)  # by the name that their layers are dotted under
 
     @property
     def parameter_count(self) -> int:

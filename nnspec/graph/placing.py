@@ -40,6 +40,7 @@ class Placer:
         self.problems, self.measure = problems, measure
         self.origins = origins  # where each input comes from
         self.vertices: dict[str, Vertex] = {}
+        self.counts: list[int] = []  # the parameters of each
         self.parameter_count = 0
 
     def place(
@@ -160,7 +161,7 @@ class Placer:
         self.problems.add(explain(problem, mismatch, wires, self.vertices, self.origins))
 
     def _spend(self, vertex: Vertex) -> None:
-        count = vertex.parameter_count
+        self.counts.append(count := vertex.parameter_count)
         self.parameter_count += count if count > 0 else 0
         if self.parameter_count > limits.PARAMETERS:
             message = f"`{vertex.name}` takes the model past the limit of {limits.PARAMETERS:,} parameters"

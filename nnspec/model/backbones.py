@@ -1,11 +1,13 @@
 """Image classifiers from torchvision and timm."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from nnspec.diagnostics import Refusal, closest
+from nnspec.diagnostics import Refusal, closest, require_extra
 
 
 class Backbone(nn.Module):
@@ -17,12 +19,7 @@ class Backbone(nn.Module):
     def __init__(self, model: str, head: bool, weights: bool) -> None:
         super().__init__()
         library, _, name = model.rpartition("/")
-        try:
-            self.model, mean, std = (_timm if library == "timm" else _torchvision)(name, head, weights)
-        except OSError as error:
-            help = "check the network, or set `weights: false` to start from random ones"
-            message = f"could not download the weights of `{model}`: {error}"
-            raise Refusal("download-failed", message, at="model", help=help) from error
+        self.model, mean, std = (_timm if library == "timm" else _torchvision)(name, head, weights)
         self.register_buffer("mean", torch.tensor(mean).view(-1, 1, 1))
         self.register_buffer("std", torch.tensor(std).view(-1, 1, 1))
 
@@ -30,17 +27,37 @@ class Backbone(nn.Module):
         return self.model((x - self.mean) / self.std)
 
 
-def _unknown(name: str, options: list[str], prefix: str) -> Refusal:
-    match = closest(name, options)
-    help = f"did you mean `{prefix}{match}`?" if match else "try `resnet18`, or `timm/resnet18.a1_in1k`"
-    return Refusal("unknown-name", f"finds no classifier called `{prefix}{name}`", at="model", help=help)
+@contextmanager
+def fetching(model: str) -> Iterator[None]:
+    """Around the making of a `Backbone`, which is kept free of nnspec so that it can be exported as source."""
+    library, _, name = model.rpartition("/")
+    if library == "timm":
+        require_extra("timm", "timm")
+        import timm
+
+        prefix, names = (
+            "timm/",
+            timm.list_pretrained(name.partition(".")[0]) if "." in name else timm.list_models(),
+        )
+    else:
+        from torchvision import models
+
+        prefix, names = "", models.list_models(models)
+    if name not in names:
+        match = closest(name, names)
+        help = f"did you mean `{prefix}{match}`?" if match else "try `resnet18`, or `timm/resnet18.a1_in1k`"
+        raise Refusal("unknown-name", f"finds no classifier called `{prefix}{name}`", at="model", help=help)
+    try:
+        yield
+    except OSError as error:
+        help = "check the network, or set `weights: false` to start from random ones"
+        message = f"could not download the weights of `{model}`: {error}"
+        raise Refusal("download-failed", message, at="model", help=help) from error
 
 
 def _torchvision(name: str, head: bool, weights: bool) -> tuple[nn.Module, Any, Any]:
     from torchvision import models
 
-    if name not in (names := models.list_models(models)):
-        raise _unknown(name, names, "")
     default = models.get_model_weights(name).DEFAULT
     # The same network with and without the download, so that a stored run always fits it.
     inception = (
@@ -59,13 +76,7 @@ def _torchvision(name: str, head: bool, weights: bool) -> tuple[nn.Module, Any, 
 
 
 def _timm(name: str, head: bool, weights: bool) -> tuple[nn.Module, Any, Any]:
-    try:
-        import timm
-    except ImportError:
-        raise Refusal(
-            "missing-package", "needs timm", at="model", help="pip install 'nnspec[timm]'"
-        ) from None
-    if not timm.is_model(name) or ("." in name and name not in timm.list_pretrained(name.partition(".")[0])):
-        raise _unknown(name, timm.list_pretrained() if "." in name else timm.list_models(), "timm/")
+    import timm
+
     model = timm.create_model(name, pretrained=weights, **({} if head else {"num_classes": 0}))
     return model, model.pretrained_cfg["mean"], model.pretrained_cfg["std"]

@@ -87,7 +87,12 @@ def _freeze(module: nn.Module, vertex: Vertex) -> None:
     for name, parameter in module.named_parameters():
         if not vertex.trains(name):
             parameter.requires_grad_(False)
-    for norm in module.modules() if vertex.frozen is True else ():
+    if vertex.frozen is True:
+        hold_statistics(module)
+
+
+def hold_statistics(module: nn.Module) -> None:
+    for norm in module.modules():
         if isinstance(norm, _NormBase):
             norm.register_forward_pre_hook(_keep_statistics)
 

@@ -1,6 +1,7 @@
 """Carrying out the catalogue's `Op`s: to construct a module, to write an fx graph, or to measure a layer."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from pkgutil import resolve_name
 from typing import Any
 
@@ -12,6 +13,7 @@ from nnspec.catalog.layers.pretrained import Pretrained
 from nnspec.catalog.sizes import Shape
 from nnspec.catalog.tensor import OWN, Op, Tensor
 from nnspec.diagnostics import Refusal
+from nnspec.model.backbones import fetching
 
 Apply = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]  # (OWN or a function, args, kwargs)
 
@@ -27,20 +29,25 @@ def carry_out(op: Any, values: dict[Any, Any], apply: Apply) -> Any:
     if op not in values:
         args = tuple(carry_out(each, values, apply) for each in op.args)
         kwargs = {key: carry_out(each, values, apply) for key, each in op.kwargs.items()}
-        values[op] = apply(OWN if op.target == OWN else _target(op), args, kwargs)
+        values[op] = apply(OWN if op.target == OWN else target_of(op), args, kwargs)
     return values[op]
 
 
-def _target(op: Op) -> Any:
+def target_of(op: Op) -> Any:
     # Names come from the catalogue alone, never from a spec.
     return resolve_name(":".join(op.target.rsplit(".", 1))) if isinstance(op.target, str) else op.target
 
 
-def construct(layer: Layer, inputs: Inputs, download: bool) -> nn.Module | None:
+def module_of(layer: Layer, inputs: Inputs, download: bool) -> Op | None:
     if isinstance(layer, Pretrained) and not download:
         layer = layer.model_copy(update={"weights": False})
-    op = layer.module(inputs)
-    return _target(op)(*op.args, **op.kwargs) if op else None
+    return layer.module(inputs)
+
+
+def construct(layer: Layer, inputs: Inputs, download: bool) -> nn.Module | None:
+    op = module_of(layer, inputs, download)
+    with fetching(layer.model) if isinstance(layer, Pretrained) else nullcontext():
+        return target_of(op)(*op.args, **op.kwargs) if op else None
 
 
 def example(x: Tensor, rows: int, device: str) -> torch.Tensor:

@@ -14,7 +14,7 @@ from nnspec.catalog.optimizers import Optimizer
 from nnspec.catalog.schedules import Schedule
 from nnspec.catalog.sources import DataSource
 from nnspec.catalog.transforms import Augmentation, Transform
-from nnspec.spec.expected import expected, value_schema
+from nnspec.spec.expected import takes
 from nnspec.spec.long_form import plain
 from nnspec.spec.slots import keys_of
 from nnspec.spec.writer import flow
@@ -43,19 +43,12 @@ class Argument(NamedTuple):
 
 
 def arguments(cls: type[Settings]) -> list[Argument]:
-    found = []
-    for key, (_, slot, field) in keys_of(cls).items():
-        takes = (
-            "layers"
-            if slot.layers
-            else f"one {slot.choice.family}"
-            if slot.choice
-            else expected(value_schema(cls, key))
+    return [
+        Argument(
+            key, key == getattr(cls, "short", None), _default(field), takes(cls, key), field.description or ""
         )
-        found.append(
-            Argument(key, key == getattr(cls, "short", None), _default(field), takes, field.description or "")
-        )
-    return found
+        for key, (_, _, field) in keys_of(cls).items()
+    ]
 
 
 def _default(field: Any) -> str:

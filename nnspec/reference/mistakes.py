@@ -56,6 +56,7 @@ TOLD = {
     "weights-mismatch": "`model.weights` names a run whose last layer had other classes. "
     "Write `weights: {path: RUN, skip: [LAYER]}`.",
     "invalid-plugin": "A `--plugin` file fails on import, or a layer's `forward` returns a tuple. Return one tensor.",
+    "inexpressible": "`import` of a module whose `forward` calls `torch.fft`. Register that part with `@nnspec.layer`.",
     "missing-package": "`pretrained: timm/resnet18` without timm. Run `pip install 'nnspec[timm]'`.",
     "download-failed": "`source: mnist` with no network. Put the files under `$NNSPEC_DATA`, or try `digits`.",
     "invalid-data": "A test file has a class that no training row has. Correct the label, or train on some such rows.",

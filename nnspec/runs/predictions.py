@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from nnspec.catalog.signature import OUTPUT
 from nnspec.data.columns import Corpus
@@ -15,6 +16,7 @@ from nnspec.data.preprocessing import Part, Preprocessing
 from nnspec.data.rows import Array, Rows
 from nnspec.data.targets import Amounts, Classes
 from nnspec.diagnostics import Refusal
+from nnspec.training.objectives import Reader
 from nnspec.training.scoring import Scorer
 
 _TABLE_ROWS = 2**15  # converted at a time
@@ -67,22 +69,39 @@ def _answers(scorer: Scorer, part: Part, index: torch.Tensor) -> dict[str, Answe
         scorer.objectives, scorer.scores(scorer.feeder.batch(part, index).inputs), strict=True
     ):
         name = objective.head.name
-        codec, values = fitted.targets[name], objective.predictions(scores).cpu()
-        if isinstance(codec, Classes):
-            guess = (scores if objective.units > 1 else values).argmax(1).cpu().numpy()
+        codec = fitted.targets[name]
+        shape = (
+            codec.shape
+            if isinstance(codec, Classes)
+            else fitted.signature(scorer.feeder.data).targets[name].shape
+        )
+        values, guess = answered(objective, scores.cpu(), fitted.units(name), shape)
+        if isinstance(codec, Classes) and guess is not None:
             labels = np.array(codec.classes, None if len(set(map(type, codec.classes))) == 1 else object)
-            shape = (len(index), *codec.shape)
-            found[name] = Answers(labels[guess].reshape(shape), values.numpy().reshape(*shape, -1))
-        elif objective.head.task == "multilabel":
+            found[name] = Answers(labels[guess.numpy()], values.numpy())
+        elif objective.has_chances:
             found[name] = Answers((values > 0.5).long().numpy(), values.numpy())
         else:
-            if units := fitted.units(name):
-                values = values * units[1] + units[0]
-            shape = fitted.signature(scorer.feeder.data).targets[name].shape or ()
-            found[name] = Answers(
-                values.reshape(len(index), *(shape if values.shape[1] > 1 else ())).numpy(), None
-            )
+            found[name] = Answers(values.numpy(), None)
     return found
+
+
+def answered(
+    reader: Reader, scores: Tensor, units: tuple[Tensor, Tensor] | None, shape: Sequence[int] | None
+) -> tuple[Tensor, Tensor | None]:
+    """From flat scores: probabilities, or amounts in their own units; and the likeliest class, if there are classes.
+
+    `shape` is that of a row's target, where it is known.
+    """
+    values = reader.predictions(scores)
+    if reader.has_classes:
+        guess = (scores if reader.units > 1 else values).argmax(1)
+        return values.reshape(-1, *shape or (), values.shape[1]), guess.reshape(-1, *shape or ())
+    if reader.has_chances:
+        return values, None
+    if units:
+        values = values * units[1] + units[0]
+    return values.reshape(-1, *(shape or values.shape[1:] if values.shape[1] > 1 else ())), None
 
 
 def columns(fitted: Preprocessing, ids: Sequence[Any], found: dict[str, Answers]) -> dict[str, Array]:

@@ -22,6 +22,19 @@ def value_schema(cls: type[Settings], key: str) -> dict[str, Any]:
         return {}
 
 
+def takes(cls: type[Settings], key: str) -> str:
+    slot, schema = keys_of(cls)[key].slot, value_schema(cls, key)
+    if slot.layers:
+        return "a list of layers"
+    if slot.choice:
+        return f"one {slot.choice.family}"
+    if slot.items and slot.items.choice:
+        return f"a list of {slot.items.choice.family}s"
+    if slot.section:
+        return expected(schema).replace("a mapping", f"a mapping with {listing(keys_of(slot.section), 'or')}")
+    return expected(schema)
+
+
 def expected(schema: dict[str, Any], many: bool = False) -> str:
     if "anyOf" in schema:
         members = [member for member in schema["anyOf"] if member.get("type") != "null"]

@@ -12,11 +12,11 @@ from nnspec.diagnostics.problem import Related
 from nnspec.spec.expressions import compute, is_expression, lone_name
 from nnspec.spec.nodes import Node
 
-BUILT_INS = {
-    "outputs": "among the layers",
-    "in_channels": "among the layers",
-    "in_features": "among the layers",
-    "index": "under `repeat` or `each`",
+BUILT_INS = {  # what each means, and where it has a value
+    "outputs": ("The width that the task needs.", "among the layers"),
+    "in_channels": ("The first axis of this layer's input.", "among the layers"),
+    "in_features": ("The last axis of this layer's input.", "among the layers"),
+    "index": ("The number of this copy, from 0.", "under `repeat` or `each`"),
 }
 
 
@@ -116,7 +116,9 @@ class _Evaluation:
 
     def unknown(self, name: str, use: Node) -> Refusal:
         if name in BUILT_INS:
-            return Refusal("unknown-variable", f"`${name}` has a value only {BUILT_INS[name]}", at=use.span)
+            return Refusal(
+                "unknown-variable", f"`${name}` has a value only {BUILT_INS[name][1]}", at=use.span
+            )
         visible = [*([] if use.in_vars else self.scope.parameters), *self.scope.variables, *BUILT_INS]
         help = f"define it under `vars`, or use {listing([f'${each}' for each in visible], 'or')}"
         if match := closest(name, visible):

@@ -4,6 +4,7 @@ from typing import Any
 
 from nnspec.catalog.choice import Choice
 from nnspec.spec.slots import keys_of
+from nnspec.spec.writer import flow
 
 _TYPICAL: dict[str, Any] = {
     "degrees": 10,
@@ -38,7 +39,7 @@ _WHOLE: dict[str, dict[str, Any]] = {
     "resize": {"size": 64},
     "select": {"index": 0},
     "series": {"path": "days.csv", "target": "price"},
-    "slice": {"start": 2, "stop": 6},
+    "slice": {"start": 2, "end": 6},
     "table": {"path": "houses.csv", "target": "price"},
     "text": {"path": "book.txt"},
     "threshold": {"threshold": 1, "value": 0},
@@ -65,3 +66,12 @@ def typical(cls: type[Choice]) -> Any:
         if given
         else cls.kind
     )
+
+
+def snippet(name: str, given: dict[str, Any], short: str | None) -> str:
+    """In the syntax of the Language Server Protocol, with a stop at each value."""
+    texts = (flow(value).replace("}", "\\}") for value in given.values())
+    stops = [f"${{{number}:{text}}}" for number, text in enumerate(texts, 1)]
+    if [*given] == [short]:
+        return f"{name}: {stops[0]}"
+    return f"{name}: {{{', '.join(map(': '.join, zip(given, stops, strict=True)))}}}" if given else name

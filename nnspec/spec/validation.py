@@ -12,9 +12,9 @@ from pydantic import ValidationError
 from nnspec.catalog import limits
 from nnspec.catalog.choice import Settings
 from nnspec.catalog.sizes import UNKNOWN
-from nnspec.diagnostics import Problem, Problems, Refusal, Span, SpecError, closest, listing, suggest
+from nnspec.diagnostics import Problem, Problems, Refusal, Span, SpecError, closest, suggest
 from nnspec.spec.choices import read_choice
-from nnspec.spec.expected import expected, value_schema
+from nnspec.spec.expected import takes, value_schema
 from nnspec.spec.nodes import Node, holds_unknown
 from nnspec.spec.scope import Scope
 from nnspec.spec.slots import Slot, keys_of
@@ -187,12 +187,7 @@ def _invalid(cls: type[Settings], key: str, node: Node | None, detail: Any, titl
         message = f"`{key}` is past the limit of {detail['ctx']['le']:,}"
         return Problem("limit", message, span, help="use a smaller number", related=origins)
     schema = value_schema(cls, key)
-    wanted = expected(schema) if "pattern" not in schema else "one of the forms below"
-    slot = keys_of(cls)[key].slot
-    if slot.items and slot.items.choice:
-        wanted = f"a list of {slot.items.choice.family}s"
-    if section := keys_of(cls)[key].slot.section:
-        wanted = wanted.replace("a mapping", f"a mapping with {listing(keys_of(section), 'or')}")
+    wanted = takes(cls, key) if "pattern" not in schema else "one of the forms below"
     message = f"`{key}` must be {wanted}, not {node.describe()}"
     if node is not whole:
         message = f"`{key}` must be {wanted}, but holds {node.describe()}"

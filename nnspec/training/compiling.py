@@ -57,7 +57,7 @@ def compiled(
             watch(Noted(f"training without CUDA graphs: {cause}"))
             return
         watch(Noted(f"compiling only the model, not the whole step: {cause}"))
-        with _quietly():
+        with quietly():
             updates.step.forward = torch._dynamo.config.patch(suppress_errors=True)(torch.compile(view))
 
     def run(*arguments: Any) -> Outcome:
@@ -68,7 +68,7 @@ def compiled(
             except Untraceable as error:  # it is raised before any update
                 fall_back(str(error))
                 whole = None
-        with _quietly():
+        with quietly():
             return updates(*arguments)
 
     if decisions.obstacle:
@@ -178,7 +178,7 @@ def _key(description: str, arguments: list[Tensor]) -> str:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """The compiler warns and logs about its own insides."""
     before = logging.root.manager.disable
     logging.disable(logging.ERROR)
@@ -194,7 +194,7 @@ def _trial(state: list[Tensor]) -> Iterator[None]:
     """Real updates are made inside it, and then undone."""
     before = [each.detach().clone() for each in state]
     try:
-        with _quietly(), torch.random.fork_rng():
+        with quietly(), torch.random.fork_rng():
             yield
     except torch.OutOfMemoryError:
         raise

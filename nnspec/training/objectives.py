@@ -9,14 +9,18 @@ from torch.nn import functional as F
 from nnspec.catalog.losses import BinaryCrossEntropy, CrossEntropy, Distance, KlDiv, OverClasses
 from nnspec.data.preprocessing import TargetCodec
 from nnspec.data.targets import Amounts, Classes
-from nnspec.graph.graph import Head
+from nnspec.graph.graph import Graph, Head
 
 
-class Objective:
-    def __init__(self, head: Head, codec: TargetCodec, units: int, device: torch.device) -> None:
-        self.head, self.loss, self.units = head, head.loss, units
+class Reader:
+    """How a head's scores are read."""
+
+    def __init__(self, head: Head, graph: Graph) -> None:
+        output = graph.tensor(head.output)
+        assert output
+        self.head, self.loss, self.units = head, head.loss, output.channels if output.rank else 1
         self.has_classes = head.task in ("classification", "next_token")
-        self.weights = _weights(head, codec, units, device)
+        self.has_chances = self.has_classes or head.task == "multilabel"
 
     def flat(self, scores: Tensor) -> Tensor:
         """`[answers, classes]` where there are classes, or else `[rows, values]`."""
@@ -26,7 +30,36 @@ class Objective:
             return scores
         if self.has_classes and scores.dim() > 2:
             return scores.movedim(self.head.axis + 1, -1).reshape(-1, self.units)
-        return scores.reshape(len(scores), -1)
+        return scores.reshape(scores.shape[0], -1)
+
+    def linked(self, scores: Tensor) -> Tensor:
+        return (
+            scores
+            if self.head.link is None
+            else scores.softmax(1)
+            if self.head.link == "softmax"
+            else scores.sigmoid()
+        )
+
+    def predictions(self, scores: Tensor) -> Tensor:
+        """Probabilities, one for each class or label; or values, still standardised."""
+        if self.head.link == "sigmoid" and isinstance(self.loss, Distance) and not self.head.bypass:
+            values = scores.clamp(1e-7, 1 - 1e-7)  # they were trained towards 0 and 1 as they are
+        else:
+            values = self.linked(scores)
+        if not self.has_classes or self.head.link == "softmax":
+            return values
+        return (
+            torch.cat([1 - values, values], dim=1)
+            if self.units == 1
+            else values / values.sum(1, keepdim=True).clamp(min=1e-30)
+        )
+
+
+class Objective(Reader):
+    def __init__(self, head: Head, graph: Graph, codec: TargetCodec, device: torch.device) -> None:
+        super().__init__(head, graph)
+        self.weights = _weights(head, codec, self.units, device)
 
     def answers(self, target: Tensor) -> Tensor:
         """The target in the rows of `flat`: a class each, or the values that the scores are compared with."""
@@ -62,29 +95,6 @@ class Objective:
         if self.weights is None:
             return len(target)
         return (target @ self.weights if target.is_floating_point() else self.weights[target]).sum()
-
-    def linked(self, scores: Tensor) -> Tensor:
-        return (
-            scores
-            if self.head.link is None
-            else scores.softmax(1)
-            if self.head.link == "softmax"
-            else scores.sigmoid()
-        )
-
-    def predictions(self, scores: Tensor) -> Tensor:
-        """Probabilities, one for each class or label; or values, still standardised."""
-        if self.head.link == "sigmoid" and isinstance(self.loss, Distance) and not self.head.bypass:
-            values = scores.clamp(1e-7, 1 - 1e-7)  # they were trained towards 0 and 1 as they are
-        else:
-            values = self.linked(scores)
-        if not self.has_classes or self.head.link == "softmax":
-            return values
-        return (
-            torch.cat([1 - values, values], dim=1)
-            if self.units == 1
-            else values / values.sum(1, keepdim=True).clamp(min=1e-30)
-        )
 
 
 def _weights(head: Head, codec: TargetCodec, units: int, device: torch.device) -> Tensor | None:

@@ -27,15 +27,9 @@ class Scorer:
     ) -> None:
         self.view, self.feeder, self.precision, self.batch_rows = view, feeder, train.precision, batch_rows
         fitted = feeder.preprocessing
-        self.objectives = []
-        for head in graph.heads:
-            output = graph.tensor(head.output)
-            assert output
-            self.objectives.append(
-                Objective(
-                    head, fitted.targets[head.name], output.channels if output.rank else 1, feeder.device
-                )
-            )
+        self.objectives = [
+            Objective(head, graph, fitted.targets[head.name], feeder.device) for head in graph.heads
+        ]
         mix = [train.loss_weights.get(head.name, 1.0) for head in graph.heads]
         self.meter = Meter(self.objectives, mix, [fitted.units(head.name) for head in graph.heads])
 

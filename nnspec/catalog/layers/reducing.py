@@ -36,7 +36,7 @@ class _Reduction(Layer):
         dims = tuple(axis + 1 for axis in axes)
         if x.time and x.mask and x.runs_along(axes):
             return Op(f"{FUNCTIONAL}.masked_{self.function}", x, x.mask, x.time.axis + 1, dims, self.keepdim)
-        return Op(f"torch.{self.function}", x, dims, self.keepdim)
+        return Op(f"torch.{self.function}", x, dims, **{"keepdim": True} if self.keepdim else {})
 
 
 class _Along(_Reduction):

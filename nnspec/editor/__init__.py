@@ -1,0 +1,1 @@
+"""The language server. It runs the compiler's own front end, and never torch."""

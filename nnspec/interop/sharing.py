@@ -1,0 +1,57 @@
+"""Things that differ only in some values become one definition with parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable, Mapping, Sequence
+from typing import Any
+
+Column = tuple[Any, ...]  # one value for each instance
+
+
+def unused(name: str, taken: Container[str], joint: str = "_") -> str:
+    number, candidate = 1, name
+    while candidate in taken:
+        candidate = f"{name}{joint}{(number := number + 1)}"
+    return candidate
+
+
+def parametrized(
+    columns: Sequence[tuple[str, Column]],
+    known: Mapping[str, Column],
+    reserved: Iterable[str],
+    sign: str = "",
+) -> tuple[dict[str, Column], list[str | None]]:
+    """The parameters, and an expression over them for each column; None where all its values agree.
+
+    A parameter is named after the `known` column that it equals, or else after its first column.
+    """
+    parameters: dict[str, Column] = {}
+    expressions: list[str | None] = []
+    for name, values in columns:
+        if len(set(map(repr, values))) == 1:
+            expressions.append(None)
+            continue
+        found = next((sign + each for each, given in parameters.items() if repr(given) == repr(values)), None)
+        own = next((each for each, given in known.items() if repr(given) == repr(values)), None)
+        for each, given in parameters.items() if not own else ():
+            found = found or ((step := _relation(given, values)) and f"{sign}{each} {step}")
+        if not found:
+            name = unused(own or name, {*parameters, *reserved})
+            parameters[name], found = values, sign + name
+        expressions.append(found)
+    return parameters, expressions
+
+
+def _relation(given: Column, values: Column) -> str | None:
+    if not all(type(each) is int for each in (*given, *values)) or not all(given):
+        return None
+    if (
+        len({value / each for each, value in zip(given, values, strict=True)}) == 1
+        and not values[0] % given[0]
+    ):
+        return f"* {values[0] // given[0]}"
+    return (
+        "// 2"
+        if all(each // 2 == value for each, value in zip(given, values, strict=True)) and min(given) != 2
+        else None
+    )
