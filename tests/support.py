@@ -15,6 +15,11 @@ from nnspec.cli.root import nnspec as command
 ROOT = Path(__file__).parents[1]
 SPECS = ROOT / "specs"
 SHARED = ROOT.parent / "shared" / "data"
+OWN_FILES = {
+    "char_gpt": "tiny_shakespeare.txt",
+    "forecast": "daily_min_temperatures.csv",
+    "text_lstm": "sms.tsv",
+}
 COMMAND = [sys.executable, "-m", "nnspec"]
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the real data in ../shared/data is absent")

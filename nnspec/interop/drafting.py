@@ -94,6 +94,8 @@ class Draft:
         for instances in sorted(alike.values(), key=len, reverse=True):
             scope = instances[0][0]
             is_container = scope.type.__module__.startswith("torch.nn")
+            if is_container and any(each.kind in self.blocks for each in instances[0][1]):
+                continue  # a row of calls reads better than a block with all their parameters
             if len(instances) > 1 or (
                 types[scope.type] > 1 and not is_container and len(instances[0][1]) > 2
             ):

@@ -73,8 +73,11 @@ def _python(
 def _program(serving: Serving) -> torch.export.ExportedProgram:
     batch = torch.export.Dim("batch")
     given = serving.examples(_TRACED_ROWS)
-    with torch.fx.experimental._config.patch(backed_size_oblivious=True), torch.no_grad():  # type: ignore[attr-defined]
-        return torch.export.export(serving, given, dynamic_shapes=(tuple({0: batch} for _ in given),))
+    with torch.no_grad():
+        program = torch.export.export(serving, given, dynamic_shapes=(tuple({0: batch} for _ in given),))
+    for node in program.graph.nodes:
+        node.meta.pop("stack_trace", None)  # it has this machine's paths
+    return program
 
 
 def _pt2(serving: Serving, path: Path) -> Callable[..., Any]:
@@ -98,8 +101,6 @@ def _onnx(serving: Serving, path: Path) -> Callable[..., Any]:
     for value in (*graph.inputs, *graph.outputs):
         if value.shape is not None:
             value.shape = type(value.shape)(["batch", *value.shape[1:]])
-    for node in graph.all_nodes():
-        node.metadata_props.clear()  # stack traces, with this machine's paths
     program.model.metadata_props.update({key: json.dumps(value) for key, value in serving.metadata().items()})
     program.save(path, external_data=False)
     options = onnxruntime.SessionOptions()

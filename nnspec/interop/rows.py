@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -91,6 +90,4 @@ def _plain(key: str, value: Any) -> Any:
             key != "dim" or len(value) == 1
         )
         return value[0] if is_per_axis and len(set(value)) == 1 else list(value)
-    with suppress(AttributeError):
-        return value.item()
-    return value
+    return float(f"{value:.12g}") if isinstance(value, float) else value

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -26,6 +27,7 @@ def parametrized(
     A parameter is named after the `known` column that it equals, or else after its first column.
     """
     parameters: dict[str, Column] = {}
+    roles: dict[str, str] = {}  # a width follows only from a width, however the numbers fall
     expressions: list[str | None] = []
     for name, values in columns:
         if len(set(map(repr, values))) == 1:
@@ -33,11 +35,19 @@ def parametrized(
             continue
         found = next((sign + each for each, given in parameters.items() if repr(given) == repr(values)), None)
         own = next((each for each, given in known.items() if repr(given) == repr(values)), None)
-        for each, given in parameters.items() if not own else ():
-            found = found or ((step := _relation(given, values)) and f"{sign}{each} {step}")
+        role = (
+            "width"
+            if re.search("channels|features|dim|embed", name)
+            else "window"
+            if re.search("kernel|padding", name)
+            else name
+        )
+        for each, given in parameters.items():
+            if not (found or own) and roles[each] == role and (step := _relation(given, values)):
+                found = f"{sign}{each} {step}"
         if not found:
             name = unused(own or name, {*parameters, *reserved})
-            parameters[name], found = values, sign + name
+            parameters[name], roles[name], found = values, role, sign + name
         expressions.append(found)
     return parameters, expressions
 

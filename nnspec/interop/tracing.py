@@ -151,7 +151,7 @@ class _Tracer(fx.Tracer):
                 dict(named),
                 self.scopes[1:],
                 self.place(traceback.extract_stack()),
-                name or "",
+                name if kind == "call_module" else "",
             ),
             result,
         )

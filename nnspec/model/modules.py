@@ -79,13 +79,15 @@ class _Recurrent(nn.RNNBase):
             states = super().forward(x)[0]
             return self._final(states, states[:, -1]) if self.output == "last" else states
         # Real tokens move to the front, where no padding comes before them.
-        order = torch.argsort((~mask).to(torch.uint8), dim=1, stable=True)
+        order = (torch.arange(x.shape[1], device=x.device) + (~mask).long() * x.shape[1]).argsort(1)
         lengths = mask.sum(1)
         longest = (
             max(1, int(lengths.max())) if not (x.is_meta or torch.compiler.is_compiling()) else x.shape[1]
         )
         steps = x.gather(1, order[:, :longest, None].expand(-1, -1, x.shape[2]))
-        if self.bidirectional and not x.is_meta:
+        if self.bidirectional and torch.compiler.is_compiling():
+            states = self._both_ways(steps, lengths)
+        elif self.bidirectional and not x.is_meta:
             packed = nn.utils.rnn.pack_padded_sequence(
                 steps, lengths.clamp(min=1).cpu(), True, enforce_sorted=False
             )
@@ -97,6 +99,26 @@ class _Recurrent(nn.RNNBase):
             return self._final(states, last) * (lengths > 0)[:, None]
         position = (mask.cumsum(1) - 1).clamp(min=0)
         return states.gather(1, position[:, :, None].expand(-1, -1, states.shape[2])) * mask[:, :, None]
+
+    def _both_ways(self, x: Tensor, lengths: Tensor) -> Tensor:
+        """Packed sequences cannot be traced, so each row's real steps are reversed in their place."""
+        places = torch.arange(x.shape[1], device=x.device)
+        flip = torch.where(places < lengths[:, None], lengths[:, None] - 1 - places, places)[:, :, None]
+        sizes = (self.proj_size or self.hidden_size, self.hidden_size)
+        zeros = [x.new_zeros(1, x.shape[0], size) for size in sizes]
+
+        def run(x: Tensor, weights: Any) -> Tensor:
+            state = zeros if self.mode == "LSTM" else zeros[0]
+            return getattr(torch, self.mode.lower())(
+                x, state, weights, self.bias, 1, 0, self.training, False, True
+            )[0]
+
+        for layer in range(self.num_layers):
+            x = F.dropout(x, self.dropout, self.training) if layer else x
+            forwards, backwards = self.all_weights[2 * layer : 2 * layer + 2]
+            back = run(x.gather(1, flip.expand_as(x)), backwards)
+            x = torch.cat([run(x, forwards), back.gather(1, flip.expand_as(back))], dim=2)
+        return x
 
     def _final(self, states: Tensor, last: Tensor) -> Tensor:
         """The backward direction ends at the first step."""

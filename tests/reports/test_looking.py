@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import SHARED, SPECS, cli, mlp, model, needs_images, needs_shared, process, write
+from support import OWN_FILES, SHARED, SPECS, cli, mlp, model, needs_images, needs_shared, process, write
 
 import nnspec
 from nnspec.api import known_graph
@@ -25,11 +25,6 @@ from nnspec.reference.mistakes import TOLD
 from nnspec.training.events import Stalled
 
 SVG = "{http://www.w3.org/2000/svg}"
-OWN_FILES = {
-    "char_gpt": "tiny_shakespeare.txt",
-    "forecast": "daily_min_temperatures.csv",
-    "text_lstm": "sms.tsv",
-}
 STALLING = {"model.init.weight": "normal", "model.layers.2.activation": "relu"}
 
 
