@@ -46,7 +46,7 @@ def side_by_side(rounds=3, **functions):
 
 
 def ready(source):
-    return plan(nnspec.load(spec(source)), None, lambda event: None)[0].fingerprint()
+    return plan(nnspec.load(spec(source)), lambda event: None)[0].fingerprint()
 
 
 def peak_megabytes(*arguments):

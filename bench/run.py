@@ -16,6 +16,7 @@ from statistics import median
 
 import numpy as np
 import predicting
+import sweeping
 from workloads import DEVICE, WORKLOADS, make_data, spec
 
 HERE = Path(__file__).absolute().parent
@@ -168,16 +169,19 @@ def report(found):
         for title, (ours, theirs) in cases.items()
     ]
     table("predict, s", [["nnspec", "script", "ratio"], *rows])
+    times = {who: median(each) for who, each in found["sweep"].items()}
+    rows = [[who, f"{each:.1f}", f"{each / times['nnspec']:.2f}x"] for who, each in times.items()]
+    table("sweep", [["seconds", "against nnspec"], *rows])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=[*WORKLOADS, "predict"])
+    parser.add_argument("workloads", nargs="*", default=[*WORKLOADS, "predict", "sweep"])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--json", type=Path, default=Path("bench.json"))
     parser.add_argument("--data", type=Path, help="keeps the workloads' arrays for the next time")
     options = parser.parse_args()
-    found = {"peak": peak_flops(), "workloads": {}, "predict": {}}
+    found = {"peak": peak_flops(), "workloads": {}, "predict": {}, "sweep": {}}
     with tempfile.TemporaryDirectory() as scratch:
         data = str(options.data.absolute()) if options.data else scratch
         os.environ["XDG_CACHE_HOME"] = os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{scratch}/cache"
@@ -186,6 +190,10 @@ def main():
                 for title, commands in predicting.prepare(Path(scratch)).items():
                     turns = [{who: timed(each, scratch) for who, each in commands.items()} for _ in range(5)]
                     found["predict"][title] = {who: [turn[who] for turn in turns] for who in commands}
+            elif name == "sweep":
+                for who, command in [*sweeping.prepare(Path(scratch)).items()] * options.rounds:
+                    with tempfile.TemporaryDirectory() as folder:
+                        found["sweep"].setdefault(who, []).append(timed(command, folder))
             else:
                 kind = WORKLOADS[name].data
                 if not Path(data, f"{kind}.npz").exists():

@@ -126,7 +126,6 @@ def make_data(name):
     data["limit"] = {"cifar": 10_240, "few_cifar": 2048}.get(name)
     parts = plan(
         nnspec.load({"data": data, "model": {"layers": ["flatten", {"linear": 10}]}}),
-        None,
         lambda event: None,
     )[0].parts
     rows = {"train": parts["train"].index, "test": parts["test"].index[::10]}

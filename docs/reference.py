@@ -3,7 +3,7 @@
 import inspect
 from pathlib import Path
 
-from nnspec.catalog import sections, sources
+from nnspec.catalog import sections, sources, sweeps
 from nnspec.catalog.common import Common
 from nnspec.catalog.initializers import Init, Initializer
 from nnspec.catalog.layers import GROUPS, Layer
@@ -30,6 +30,8 @@ SECTIONS = {
     "`train`": sections.Train,
     "`regularize`": sections.Regularize,
     "`early_stopping`": sections.EarlyStopping,
+    "`sweep`": sweeps.Sweep,
+    "A range of a sweep": sweeps.Range,
 }
 FAMILIES = {
     "Initialisers": Initializer,

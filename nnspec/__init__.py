@@ -6,7 +6,21 @@ from typing import TYPE_CHECKING, Any
 from nnspec.version import __version__
 
 if TYPE_CHECKING:
-    from nnspec.api import build, check, export, from_module, load, open_run, probe, resume, run
+    from nnspec.api import (
+        build,
+        check,
+        cross_validate,
+        export,
+        find_lr,
+        from_module,
+        load,
+        open_run,
+        probe,
+        resume,
+        run,
+        run_seeds,
+        sweep,
+    )
     from nnspec.catalog.plugins import layer
     from nnspec.diagnostics import RunError, SpecError
     from nnspec.runs.run import Run
@@ -20,7 +34,9 @@ __all__ = [
     "__version__",
     "build",
     "check",
+    "cross_validate",
     "export",
+    "find_lr",
     "from_module",
     "layer",
     "load",
@@ -28,6 +44,8 @@ __all__ = [
     "probe",
     "resume",
     "run",
+    "run_seeds",
+    "sweep",
 ]
 _HOMES = {
     "Run": "runs.run",

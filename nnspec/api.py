@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nnspec.diagnostics import Problem, Problems, Refusal, SpecError
+from nnspec.diagnostics import Problem, Problems, Refusal, SpecError, require_extra
 from nnspec.graph.compiling import compile_graph, require_known
 from nnspec.graph.graph import Graph
 from nnspec.outputs import require_suffix
@@ -20,6 +20,9 @@ from nnspec.spec.loading import Origin, Overrides, Spec, read_spec
 if TYPE_CHECKING:
     from torch import nn
 
+    from nnspec.experiments.repeating import Repeated
+    from nnspec.experiments.sweeping import Swept
+    from nnspec.reports.experiments import RangeTest
     from nnspec.reports.health import Health
     from nnspec.runs.run import Run
     from nnspec.training.events import Watcher
@@ -52,7 +55,7 @@ def check(spec: Origin | Spec, overrides: Overrides | None = None, *, data: bool
         if data:
             from nnspec.runs.planning import plan
 
-            graph = plan(loaded, None, lambda event: None)[1]
+            graph = plan(loaded, _ignore)[1]
     except SpecError as error:
         return list(error.problems)
     return list(graph.warnings)
@@ -66,7 +69,7 @@ def known_graph(origin: Origin | Spec, overrides: Overrides | None = None) -> tu
     if graph.waiting and spec.data.source:
         from nnspec.runs.planning import plan
 
-        graph = plan(spec, None, lambda event: None)[1]
+        graph = plan(spec, _ignore)[1]
     require_known(spec, graph)
     return spec, graph
 
@@ -94,13 +97,28 @@ def run(
     `data` replaces the source's rows: `(x, y)`, a dict of arrays, a data frame or a `Dataset`.
     `watch` is called with each of `nnspec.training.events`.
     """
+    loaded = _checked(spec, overrides, data)
+    from nnspec.runs.execution import start
+    from nnspec.runs.planning import Loader
+
+    return open_run(start(loaded, Loader(data), _path(out), watch or _ignore))
+
+
+def _checked(spec: Origin | Spec, overrides: Overrides | None, data: Any) -> Spec:
+    """Mistakes are shown before torch is imported."""
     problems = Problems()
     loaded = read_spec(spec, overrides or {}, problems)
     if data is None or problems.failed:
         compile_graph(loaded, problems)
-    from nnspec.runs.execution import start
+    return loaded
 
-    return open_run(start(loaded, data, None if out is None else Path(out), watch or (lambda event: None)))
+
+def _path(out: AnyPath | None) -> Path | None:
+    return None if out is None else Path(out)
+
+
+def _ignore(event: object) -> None:
+    pass
 
 
 def resume(
@@ -108,9 +126,10 @@ def resume(
 ) -> Run:
     """Go on with a stopped run, or extend a finished one to a total of `epochs`."""
     from nnspec.runs.execution import go_on
+    from nnspec.runs.planning import Loader
 
     path = Path(run) if isinstance(run, str | os.PathLike) else run.path
-    go_on(path, epochs, data, watch or (lambda event: None))
+    go_on(path, epochs, Loader(data), watch or _ignore)
     return open_run(path)
 
 
@@ -146,7 +165,7 @@ def probe(
     spec = load(origin, overrides)
     from nnspec.runs.inspection import probe_spec
 
-    return probe_spec(spec, None if spec.data.source else known_graph(spec)[1], watch or (lambda event: None))
+    return probe_spec(spec, None if spec.data.source else known_graph(spec)[1], watch or _ignore)
 
 
 def export(
@@ -193,3 +212,66 @@ def from_module(module: nn.Module, *shapes: Sequence[int], out: AnyPath | None =
 def _scratch() -> tempfile.TemporaryDirectory[str]:
     atexit.register((folder := tempfile.TemporaryDirectory(prefix="nnspec-")).cleanup)
     return folder
+
+
+def sweep(
+    spec: Origin | Spec,
+    overrides: Overrides | None = None,
+    *,
+    jobs: int = 1,
+    storage: str | None = None,
+    data: Any = None,
+    out: AnyPath | None = None,
+    watch: Watcher | None = None,
+) -> Swept:
+    """Search the spec's `sweep.space`, or go on with a sweep that was stopped. `storage` is an Optuna URL."""
+    loaded = _checked(spec, overrides, data)
+    if loaded.sweep is None:
+        help = "add `sweep: {space: {train.optimizer.lr: {min: 1e-4, max: 1e-1, log: true}}}`, say"
+        raise Refusal("missing-key", "the spec has no `sweep`", at=loaded.where("sweep"), help=help)
+    require_extra("sweep", "optuna")
+    from nnspec.experiments import sweeping
+
+    return sweeping.sweep(loaded, data, _path(out), max(1, jobs), storage, watch or _ignore)
+
+
+def cross_validate(
+    spec: Origin | Spec,
+    overrides: Overrides | None = None,
+    *,
+    folds: int = 5,
+    data: Any = None,
+    out: AnyPath | None = None,
+    watch: Watcher | None = None,
+) -> Repeated:
+    """A run for each fold, their means, and `predictions.csv` with each row's answer from the run that held it out."""
+    loaded = _checked(_checked(spec, overrides, data), {"data.split.fold": [1, folds]}, data)
+    from nnspec.experiments.repeating import cross_validated
+
+    return cross_validated(loaded, data, folds, _path(out), watch or _ignore)
+
+
+def run_seeds(
+    spec: Origin | Spec,
+    overrides: Overrides | None = None,
+    *,
+    seeds: int = 5,
+    data: Any = None,
+    out: AnyPath | None = None,
+    watch: Watcher | None = None,
+) -> Repeated:
+    """A run from each of that many seeds, counting up from the spec's, and their means."""
+    loaded = _checked(spec, overrides, data)
+    from nnspec.experiments.repeating import seeded_runs
+
+    return seeded_runs(loaded, data, max(1, seeds), _path(out), watch or _ignore)
+
+
+def find_lr(
+    spec: Origin | Spec, overrides: Overrides | None = None, *, data: Any = None, watch: Watcher | None = None
+) -> RangeTest:
+    """The loss as the learning rate climbs, and a suggestion."""
+    loaded = _checked(spec, overrides, data)
+    from nnspec.experiments.rates import range_test
+
+    return range_test(loaded, data, watch or _ignore)

@@ -11,3 +11,4 @@ LAYERS = 20_000  # after blocks and repeats are expanded
 AXES = 8
 SIZE = 2**31 - 1  # of an integer argument, and of one row's values at any layer
 PARAMETERS = 10_000_000_000
+TRIALS = 10_000  # of a sweep

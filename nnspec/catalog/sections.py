@@ -28,6 +28,7 @@ from nnspec.catalog.schedules import Schedule
 from nnspec.catalog.signature import Task
 from nnspec.catalog.sizes import Shape
 from nnspec.catalog.sources import Column, DataSource
+from nnspec.catalog.sweeps import Sweep
 from nnspec.catalog.tensor import Layout
 from nnspec.catalog.transforms import Augmentation, Cropping, Transform
 from nnspec.diagnostics import Refusal
@@ -92,8 +93,18 @@ class Split(Settings):
     )
     group: Column | None = optional(None, "A column whose rows stay together when they share a value.")
     seed: Seed = optional(0, "The seed of the split and of `limit`.")
+    fold: Annotated[list[Size], Field(min_length=2, max_length=2)] | None = optional(
+        None, "`[2, 5]` makes the second of five folds the test part, as `nnspec cv` does."
+    )
 
     def check(self) -> None:
+        if self.fold and (self.fold[0] > self.fold[1] or self.fold[1] < 2):
+            raise Refusal(
+                "invalid-value",
+                "needs a fold's number and then the count, of 2 or more",
+                at="fold",
+                help="write `[1, 5]`",
+            )
         if self.validation + self.test >= 1:
             raise Refusal("conflict", "leaves no rows for training", help="lower `validation` or `test`")
         if self.by == "group" and self.group is None:
@@ -203,3 +214,4 @@ class Document(Settings):
     model: Model = required("The network.")
     data: Data | None = optional(None, "What it learns from.")
     train: Train = optional(Train.model_construct(), "How it learns.")
+    sweep: Sweep | None = optional(None, "What `nnspec sweep` searches. Other commands only check it.")

@@ -49,3 +49,12 @@ device = click.option("--device", metavar="DEVICE", help="auto, cpu, cuda, cuda:
 
 def output(help: str, required: bool = False) -> Callable[[Any], Any]:
     return click.option("-o", "--output", type=PATH, metavar="FILE", required=required, help=help)
+
+
+def folder(help: str) -> Callable[[Any], Any]:
+    return click.option("--out", type=PATH, metavar="DIR", help=help)
+
+
+def with_flags(overrides: tuple[str, ...], **flags: object) -> list[str]:
+    """The flags stand for keys of `train`."""
+    return [*overrides, *(f"train.{key}={value}" for key, value in flags.items() if value is not None)]

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from nnspec.cli import editing, exchanging, looking, specs, training, using
+from nnspec.cli import editing, exchanging, experiments, looking, specs, training, using
 from nnspec.cli.printing import error_line, show_problems
 from nnspec.diagnostics import RunError, SpecError
 from nnspec.version import __version__
@@ -55,6 +55,10 @@ for _command in (
     looking.draw,
     looking.probe,
     looking.report,
+    experiments.sweep,
+    experiments.cv,
+    experiments.compare,
+    experiments.find_lr,
     exchanging.export,
     exchanging.import_,
     specs.schema,

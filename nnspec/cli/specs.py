@@ -48,7 +48,7 @@ def _check(path: Path, overrides: tuple[str, ...], with_data: bool) -> tuple[tup
         from nnspec.runs.planning import plan
 
         with Watching() as watch:
-            data, graph = plan(spec, None, watch)
+            data, graph = plan(spec, watch)
         notes = data.notes
     size = "" if graph.waiting else f", {graph.parameter_count:,} parameters"
     lines = [f"{path}: ok{size}" + (f", {plural(len(graph.warnings), 'warning')}" if graph.warnings else "")]

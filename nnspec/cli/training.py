@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from nnspec.cli import options
+from nnspec.cli.experiments import show_repeated
 from nnspec.cli.printing import figures_table, show_json
 
 if TYPE_CHECKING:
@@ -20,10 +19,13 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("path", metavar="SPEC", type=options.PATH)
 @options.overrides
-@click.option("--out", type=options.PATH, metavar="DIR", help="The run folder; by default, runs/NAME-NNN.")
+@options.folder("The run folder; by default, runs/NAME-NNN.")
 @options.device
 @click.option(
     "--devices", type=click.IntRange(min=1), metavar="N", help="Share each batch among N processes."
+)
+@click.option(
+    "--seeds", type=click.IntRange(1, 1000), metavar="N", help="Train from N seeds, and show the spread."
 )
 @options.plugins
 @options.as_json
@@ -33,21 +35,25 @@ def run(
     out: Path | None,
     device: str | None,
     devices: int | None,
+    seeds: int | None,
     as_json: bool,
 ) -> None:
     """Check a spec, train it, and test it."""
     from nnspec import api
     from nnspec.cli.watching import Watching
 
+    changes = options.with_flags(overrides, device=device, devices=devices)
+    if seeds:
+        if "RANK" in os.environ:
+            raise click.UsageError("under torchrun, start one run for each seed, with `--set train.seed=N`.")
+        with Watching() as watch:
+            found = api.run_seeds(path, changes, seeds=seeds, out=out, watch=watch)
+        show_repeated(found, list(found.figures), as_json)
+        return
     if _follows():
         return
-    flags = [
-        f"train.{key}={value}"
-        for key, value in (("device", device), ("devices", devices))
-        if value is not None
-    ]
     with Watching() as watch:
-        finished = api.run(path, [*overrides, *flags], out=out, watch=watch)
+        finished = api.run(path, changes, out=out, watch=watch)
     _report(finished, as_json)
 
 
@@ -70,22 +76,16 @@ def resume(path: Path, epochs: int | None, as_json: bool) -> None:
     _report(finished, as_json)
 
 
-def keep_freed_memory() -> None:
-    """glibc returns large blocks to the system at once, so every step would fault its activations in again."""
-    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
-        libc.mallopt(-1, 2**30)  # M_TRIM_THRESHOLD
-        libc.mallopt(-3, 2**25)  # M_MMAP_THRESHOLD, at its largest
-
-
 def _follows() -> bool:
     """Under torchrun, every process but the first only helps to train."""
-    keep_freed_memory()
     if os.environ.get("RANK", "0") == "0":
         return False
+    from nnspec.cli.watching import keep_freed_memory
     from nnspec.runs.following import follow
     from nnspec.runs.processes import launched_world
 
     if world := launched_world():
+        keep_freed_memory()
         follow(world)
     return world is not None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import sys
 import time
 from collections.abc import Iterator
@@ -13,7 +14,18 @@ import click
 from nnspec.cli.curves import Curves
 from nnspec.cli.printing import layers_table, show_problems, tell
 from nnspec.diagnostics.wording import number
-from nnspec.training.events import Decoding, EpochEnded, Event, Noted, Planned, Stalled, Stepped
+from nnspec.reports.experiments import shown
+from nnspec.training.events import (
+    Decoding,
+    EpochEnded,
+    Event,
+    Noted,
+    Planned,
+    RunEnded,
+    Stalled,
+    Stepped,
+    TrialEnded,
+)
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -31,6 +43,7 @@ class Watching:
         self.curves = Curves()
 
     def __enter__(self) -> Watching:
+        keep_freed_memory()
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -63,6 +76,21 @@ class Watching:
                     f"epoch {row['epoch']:>{len(str(epochs))}}/{epochs}  {figures} "
                     f" {row['train_seconds']:.1f}s{left}{'  *' if is_best else ''}"
                 )
+            case RunEnded(folder, results):
+                self._end_task()
+                part = next(name for name in ("test", "validation", "train") if results[name])
+                tell(
+                    f"{folder}  "
+                    + "  ".join(
+                        f"{part}_{name} {number(each)}" for name, each in (results[part] or {}).items()
+                    )
+                )
+            case TrialEnded(trial, monitor, done, total):
+                values = "  ".join(f"{path} {shown(each)}" for path, each in trial.values.items())
+                outcome = f"{trial.status}: {trial.cause}" if trial.cause else trial.status
+                outcome = outcome if trial.value is None else f"{monitor} {number(trial.value)}"
+                self._line(f"trial {trial.number:>{len(str(total))}}  {values}  {outcome}")
+                self._advance("trials", done, total, f"{done}/{total}")
             case Stalled(text):
                 self._end_task()
                 click.echo(f"\n{click.style('warning', fg='yellow', bold=True)}: {text}", err=True)
@@ -118,4 +146,11 @@ class Watching:
     def _end_task(self) -> None:
         if self.bar:
             self.bar.stop()
-        self.bar, self.first, self.left = None, None, ""
+        self.bar, self.first, self.left, self.curves = None, None, "", Curves()
+
+
+def keep_freed_memory() -> None:
+    """glibc returns large blocks to the system at once, so every step would fault its activations in again."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        libc.mallopt(-1, 2**30)  # M_TRIM_THRESHOLD
+        libc.mallopt(-3, 2**25)  # M_MMAP_THRESHOLD, at its largest

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import zlib
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -17,8 +16,7 @@ from nnspec.data.columns import Corpus, commonest
 from nnspec.data.fitting import Fitter
 from nnspec.data.images import Progress
 from nnspec.data.preprocessing import InputCodec, Part, Preprocessing, TargetCodec, Windows
-from nnspec.data.reading import read, source_for
-from nnspec.data.rows import Array, Rows
+from nnspec.data.rows import Array, Reading, Rows
 from nnspec.data.splits import limited, split_rows
 from nnspec.data.stores import DatasetField, Store, pieces
 from nnspec.data.targets import Amounts, Classes, Echo, has_target, infer_task
@@ -60,13 +58,17 @@ class Request:
 
 
 def prepare(
-    request: Request, given: Any, progress: Progress, fitted: Preprocessing | None = None
+    request: Request,
+    source: DataSource | None,
+    reading: Reading,
+    progress: Progress,
+    fitted: Preprocessing | None = None,
 ) -> Prepared:
-    """`given` is data from Python, or None. With `fitted`, nothing is fitted again."""
-    data = request.data
-    source, given = source_for(data.source, given)
-    reading = read(source, given)
-    rows, notes = reading.rows, reading.notes
+    """With `fitted`, nothing is fitted again."""
+    data, rows, notes = request.data, reading.rows, list(reading.notes)
+    held_out = {
+        part: each for part, each in reading.held_out.items() if part != "test" or not data.split.fold
+    }
     if not rows.count:
         raise Refusal("invalid-data", f"{rows.origin} has no rows", at="data.source")
     goals = _goals(request, source, rows)
@@ -86,7 +88,7 @@ def prepare(
     shares = {
         part: share
         for part in ("validation", "test")
-        if part not in reading.held_out and (share := getattr(data.split, part))
+        if part not in held_out and (share := getattr(data.split, part))
     }
     chosen = split_rows(rows, used, data.split, shares, classes, in_order)
     labelled = chosen["train"]
@@ -99,7 +101,7 @@ def prepare(
     else:
         inputs = fitted.encode_inputs(rows, data, progress)
     parts = fitted.parts(rows, inputs, chosen)
-    for name, other in reading.held_out.items():
+    for name, other in held_out.items():
         parts |= fitted.parts(
             other, fitted.encode_inputs(other, data, progress), {name: _with_targets(other, goals, notes)}
         )

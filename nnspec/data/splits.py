@@ -1,5 +1,7 @@
 """Which rows are held out."""
 
+import heapq
+
 import numpy as np
 
 from nnspec.catalog.sections import Split
@@ -12,7 +14,6 @@ def split_rows(
 ) -> dict[str, Array]:
     """The rows of each part. `shares` has the parts to hold out, and `classes` each row's class."""
     random = np.random.default_rng(split.seed)
-    counts = {part: max(1, round(share * len(used))) for part, share in shares.items()}
     blocks = None  # rows with one value here stay on one side
     if split.group is not None:
         groups = rows.labels(rows.column(split.group, "data.split.group"))
@@ -24,12 +25,20 @@ def split_rows(
         blocks = -_times(rows, split, in_order)
     elif split.by == "stratified" and classes is None:
         raise Refusal("conflict", "only classes can be stratified", at="data.split.by", help="remove `by`")
+    parts: dict[str, Array] = {}
+    if split.fold:
+        is_timed = blocks is not None and split.group is None
+        folds = _folds(
+            used, split.fold[1], blocks, is_timed, None if split.by == "random" else classes, random
+        )
+        parts["test"] = used[folds == split.fold[0]]
+        used = used[folds < split.fold[0] if is_timed else folds != split.fold[0]]
+    counts = {part: max(1, round(share * len(used))) for part, share in shares.items() if part not in parts}
     if blocks is not None:
         order = used[np.argsort(blocks[used], kind="stable")]
     else:
         order = shuffled(used, None if split.by == "random" else classes, random)
 
-    parts: dict[str, Array] = {}
     start = 0
     for part in ("test", "validation"):
         end = min(len(order), start + counts.get(part, 0))
@@ -48,9 +57,32 @@ def split_rows(
             "invalid-data",
             message,
             at="data.split",
-            help="add data, or set `split: {validation: 0, test: 0}`",
+            help="use fewer folds" if split.fold else "add data, or set `split: {validation: 0, test: 0}`",
         )
     return parts
+
+
+def _folds(
+    used: Array,
+    count: int,
+    blocks: Array | None,
+    is_timed: bool,
+    classes: Array | None,
+    random: np.random.Generator,
+) -> Array:
+    """Each row's fold, from 1. In time, the earliest stretch is 0: it has no past to be predicted from."""
+    if blocks is None:  # dealt like cards, class by class
+        order = random.permutation(len(used))
+        order = order if classes is None else order[np.argsort(classes[used][order], kind="stable")]
+        return order.argsort() % count + 1
+    _, members, sizes = np.unique(-blocks[used], return_inverse=True, return_counts=True)
+    if is_timed:
+        return ((sizes.cumsum() - sizes) * (count + 1) // len(used))[members]
+    folds, loads = np.zeros(len(sizes), int), [(0, fold + 1) for fold in range(count)]
+    for group in np.argsort(-sizes, kind="stable").tolist():  # the largest group goes to the smallest fold
+        load, folds[group] = loads[0]
+        heapq.heapreplace(loads, (load + int(sizes[group]), loads[0][1]))
+    return folds[members]
 
 
 def shuffled(rows: Array, classes: Array | None, random: np.random.Generator) -> Array:

@@ -60,7 +60,9 @@ def expected_signature(spec: Spec, problems: Problems) -> Signature | None:
         name: _target(spec, name, target, inputs, problems) for name, target in signature.targets.items()
     }
     held_out = frozenset(
-        source.own_parts() | {part for part in ("validation", "test") if getattr(data.split, part)}
+        source.own_parts()
+        | {part for part in ("validation", "test") if getattr(data.split, part)}
+        | ({"test"} if data.split.fold else set())
     )
     undecided = isinstance(source, ImageFolder) or "data.split" in spec.failed
     return Signature(inputs, targets, signature.images, None if undecided else held_out)

@@ -14,16 +14,16 @@ from typing import Any
 import torch
 
 from nnspec.data.preparing import Prepared
-from nnspec.diagnostics import Problems, Refusal, RunError
+from nnspec.diagnostics import Refusal, RunError
 from nnspec.graph.graph import Graph
 from nnspec.model.building import build, initial_model
 from nnspec.runs import folder as files
 from nnspec.runs.conclusion import concluded
 from nnspec.runs.folder import RunFolder, require_unused
 from nnspec.runs.loggers import logged
-from nnspec.runs.planning import located, plan
+from nnspec.runs.planning import Loader, located
 from nnspec.runs.processes import Briefing, leading, world_size
-from nnspec.spec.loading import Spec, read_spec
+from nnspec.spec.loading import Spec
 from nnspec.spec.long_form import to_yaml
 from nnspec.training.decisions import Decisions, borrowed, decide, find_device, seed_generators
 from nnspec.training.divergence import Diverged, memory_guard
@@ -33,39 +33,41 @@ from nnspec.training.world import World
 from nnspec.version import __version__
 
 
-def start(spec: Spec, given: Any, out: Path | None, watch: Watcher) -> Path:
-    """Nothing is written until every check has passed."""
-    if out:
-        require_unused(out)
+@contextmanager
+def fresh_trainer(spec: Spec, loader: Loader, watch: Watcher) -> Iterator[tuple[Trainer, Prepared]]:
+    """Inside, torch's generators and threads are the run's."""
     with memory_guard(spec.train):
         with located(spec):
             find_device(spec.train.device, spec.train.devices)
             processes = world_size(spec.train.devices)
-            if processes > 1 and given is not None:
-                raise Refusal(
-                    "conflict",
-                    "other processes cannot see data from Python",
-                    at="train.devices",
-                    help="save it, and use `arrays`",
-                )
-        data, graph = plan(spec, given, watch)
+            if processes > 1 and loader.given is not None:
+                message = "other processes cannot see data from Python"
+                raise Refusal("conflict", message, at="train.devices", help="save it, and use `arrays`")
+        data, graph = loader.plan(spec, watch)
         with located(spec):
-            decisions = decide(spec.train, graph, len(data.parts["train"]), processes)
+            decisions = decide(spec.train, graph, len(data.parts["train"]), processes, loader.runs)
         with borrowed(World().device(decisions.device), decisions.threads):
             seed_generators(torch.device("cpu"), spec.train.seed)
             with located(spec):
                 model = initial_model(graph, spec.model.weights)
                 trainer = Trainer(spec, graph, model, data, decisions, World(size=processes))
-            record = _record(spec, graph, data, decisions)
-            record["data_from_python"] = given is not None
-            with RunFolder.create(out, spec.name) as folder:
-                folder.write(files.SPEC, to_yaml(spec))
-                folder.write(files.PREPROCESSING, data.preprocessing.model_dump_json(indent=1))
-                folder.write(files.HISTORY, "")
-                folder.save(trainer.state(), trainer.progress)
-                watch(Planned(folder.path, graph, data.notes, record["decisions"]))
-                _train(spec, trainer, folder, record, watch)
-                return folder.path
+            yield trainer, data
+
+
+def start(spec: Spec, loader: Loader, out: Path | None, watch: Watcher) -> Path:
+    """Nothing is written until every check has passed."""
+    if out:
+        require_unused(out)
+    with fresh_trainer(spec, loader, watch) as (trainer, data), RunFolder.create(out, spec.name) as folder:
+        record = _record(spec, trainer.graph, data, trainer.decisions)
+        record["data_from_python"] = loader.given is not None
+        folder.write(files.SPEC, to_yaml(spec))
+        folder.write(files.PREPROCESSING, data.preprocessing.model_dump_json(indent=1))
+        folder.write(files.HISTORY, "")
+        folder.save(trainer.state(), trainer.progress)
+        watch(Planned(folder.path, trainer.graph, data.notes, record["decisions"]))
+        _train(spec, trainer, folder, record, watch)
+        return folder.path
 
 
 def _record(spec: Spec, graph: Graph, data: Prepared, decisions: Decisions) -> dict[str, Any]:
@@ -88,18 +90,11 @@ def _record(spec: Spec, graph: Graph, data: Prepared, decisions: Decisions) -> d
     }
 
 
-def stored_spec(folder: RunFolder, overrides: dict[str, Any]) -> Spec:
-    problems = Problems()
-    spec = read_spec(folder.path / files.SPEC, overrides, problems)
-    problems.raise_errors()
-    return spec
-
-
-def go_on(path: Path, epochs: int | None, given: Any, watch: Watcher) -> None:
+def go_on(path: Path, epochs: int | None, loader: Loader, watch: Watcher) -> None:
     RunFolder(path).record()  # before the lock, which would leave a file in a folder that is no run
     with RunFolder(path).claimed() as folder:
         record = folder.record()
-        spec = stored_spec(folder, {} if epochs is None else {"train.epochs": epochs})
+        spec = folder.spec({} if epochs is None else {"train.epochs": epochs})
         tensors, progress = folder.checkpoint()
         if spec.train.epochs < progress.epoch + bool(progress.chunk):
             raise Refusal(
@@ -115,7 +110,7 @@ def go_on(path: Path, epochs: int | None, given: Any, watch: Watcher) -> None:
             )
             watch(Noted(f"`{path}` is finished after {progress.epoch} epochs; {cause}"))
             return
-        if record.get("data_from_python") and given is None:
+        if record.get("data_from_python") and loader.given is None:
             raise Refusal(
                 "invalid-run",
                 f"the data of `{path}` came from Python",
@@ -132,7 +127,7 @@ def go_on(path: Path, epochs: int | None, given: Any, watch: Watcher) -> None:
                         f"`{path}` was trained by {decisions.processes} processes",
                         help="resume it as it was started",
                     )
-            data, graph = plan(spec, given, watch, folder.preprocessing())
+            data, graph = loader.plan(spec, watch, folder.preprocessing())
             if data.fingerprint() != record["fingerprint"]:
                 help = f"put the data back, or start a new run from this one's weights: `--set model.weights={path}`"
                 raise Refusal(

@@ -10,24 +10,25 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
-from torch import Tensor
 
-from nnspec.data.preprocessing import Preprocessing
-from nnspec.diagnostics import Refusal, RunError
+from nnspec.diagnostics import Problems, Refusal, RunError
 from nnspec.graph.graph import Graph
-from nnspec.model import weights
 from nnspec.outputs import finite
 from nnspec.reports.evidence import Evidence
 from nnspec.reports.runs import report
-from nnspec.spec.loading import Spec
+from nnspec.spec.loading import Spec, read_spec
 from nnspec.spec.long_form import to_yaml
-from nnspec.training.meters import Figures
 from nnspec.training.progress import Progress
+
+if TYPE_CHECKING:  # records and histories are read without torch
+    from torch import Tensor
+
+    from nnspec.data.preprocessing import Preprocessing
+    from nnspec.training.meters import Figures
 
 FORMAT = 1
 SPEC, RECORD, HISTORY, PREPROCESSING = "spec.yaml", "run.json", "history.csv", "preprocessing.json"
@@ -43,16 +44,7 @@ class RunFolder:
     @contextmanager
     def create(out: Path | None, name: str) -> Iterator[RunFolder]:
         """Claims `out`, or the next free `runs/NAME-NNN`."""
-        try:
-            path = out or _next_free(name)
-            path.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise Refusal(
-                "invalid-run",
-                f"cannot make the folder `{out or 'runs'}`: {error.strerror}",
-                help="choose another with `--out`",
-            ) from None
-        require_unused(path)
+        path = new_folder(out, name)
         with RunFolder(path).claimed() as folder:
             require_unused(path)
             yield folder
@@ -121,7 +113,15 @@ class RunFolder:
     def write_record(self, record: Mapping[str, Any]) -> None:
         self.write(RECORD, json.dumps(finite(record), indent=2) + "\n")
 
+    def spec(self, overrides: dict[str, Any]) -> Spec:
+        problems = Problems()
+        spec = read_spec(self.path / SPEC, overrides, problems)
+        problems.raise_errors()
+        return spec
+
     def preprocessing(self) -> Preprocessing:
+        from nnspec.data.preprocessing import Preprocessing
+
         with self.reading(PREPROCESSING) as path:
             return Preprocessing.model_validate_json(path.read_bytes())
 
@@ -163,7 +163,11 @@ class RunFolder:
         self.write(HISTORY, b"".join(lines[: epochs + 1] if epochs else []))
 
     def save(self, tensors: Mapping[str, Tensor], progress: Progress) -> None:
-        tensors = weights.storable(tensors)
+        from safetensors.torch import save
+
+        from nnspec.model.weights import storable
+
+        tensors = storable(tensors)
         if progress.best_epoch and progress.best_epoch != self.kept_epoch:
             self.write_weights(
                 {
@@ -176,12 +180,27 @@ class RunFolder:
         self.write(CHECKPOINT, save(tensors, {"progress": json.dumps(asdict(progress))}))
 
     def write_weights(self, tensors: dict[str, Tensor]) -> None:
-        self.write(weights.FILE_NAME, save(tensors))
+        from safetensors.torch import save
+
+        from nnspec.model.weights import FILE_NAME
+
+        self.write(FILE_NAME, save(tensors))
 
     def checkpoint(self) -> tuple[dict[str, Tensor], Progress]:
         with self.reading(CHECKPOINT) as path, safe_open(path, "pt") as file:
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
             return tensors, Progress(**json.loads(file.metadata()["progress"]))
+
+
+def new_folder(out: Path | None, name: str) -> Path:
+    try:
+        path = out or _next_free(name)
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        message = f"cannot make the folder `{out or 'runs'}`: {error.strerror}"
+        raise Refusal("invalid-run", message, help="choose another with `--out`") from None
+    require_unused(path)
+    return path
 
 
 def _next_free(name: str) -> Path:

@@ -1,10 +1,7 @@
 """What every process but the first does. `python -m` on this module is how the first starts them."""
 
-import os
 import signal
 import sys
-import threading
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -17,7 +14,7 @@ from nnspec.diagnostics import Problems, RunError, Source, SpecError
 from nnspec.model.building import build
 from nnspec.runs.execution import stop_requests
 from nnspec.runs.planning import plan
-from nnspec.runs.processes import Briefing, joined
+from nnspec.runs.processes import Briefing, joined, outlive_no_one
 from nnspec.spec.loading import read_spec
 from nnspec.training.decisions import borrowed
 from nnspec.training.divergence import Diverged, memory_guard
@@ -41,7 +38,7 @@ def _train(briefing: Briefing, world: World, must_stop: Callable[[], bool]) -> N
     try:
         spec = read_spec(Source("spec.yaml", briefing.spec, Path.cwd()), {}, Problems())
         data, graph = plan(
-            spec, None, lambda event: None, Preprocessing.model_validate_json(briefing.preprocessing)
+            spec, lambda event: None, Preprocessing.model_validate_json(briefing.preprocessing)
         )
         if data.fingerprint() != briefing.fingerprint:
             failure = f"process {world.rank} reads other data than the first"
@@ -56,15 +53,9 @@ def _train(briefing: Briefing, world: World, must_stop: Callable[[], bool]) -> N
         trainer.results({})
 
 
-def _outlive_no_one(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os._exit(1)
-
-
 def main(meeting: str, size: str, parent: str, rank: str, *plugin_files: str) -> int:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_outlive_no_one, args=(int(parent),), daemon=True).start()
+    outlive_no_one(int(parent))
     for file in plugin_files:
         plugins.load_file(Path(file))
     Path(meeting, f"ready-{rank}").touch()

@@ -33,7 +33,7 @@ def probe_spec(spec: Spec, graph: Graph | None, watch: Watcher) -> Health:
     with seeded(spec.train.seed), memory_guard(spec.train), located(spec):
         if graph:
             return probe(graph, initial_model(graph, spec.model.weights), random_batch(graph), ())
-        data, graph = plan(spec, None, watch)
+        data, graph = plan(spec, watch)
         model = initial_model(graph, spec.model.weights)
         feeder = Feeder(data.preprocessing, spec.data, torch.device("cpu"))
         return examined(

@@ -10,6 +10,8 @@ from typing import Any
 from nnspec.catalog.signature import Signature
 from nnspec.data.preparing import Prepared, Request, prepare
 from nnspec.data.preprocessing import Preprocessing
+from nnspec.data.reading import read, source_for
+from nnspec.data.rows import Reading
 from nnspec.diagnostics import Problems, Refusal, SpecError
 from nnspec.graph.compiling import compile_graph, require_known
 from nnspec.graph.graph import Graph
@@ -29,16 +31,37 @@ def located(spec: Spec, otherwise: str | None = None) -> Iterator[None]:
         raise SpecError([refusal.located(spec.where(path) if path else None)]) from refusal.__cause__
 
 
-def plan(
-    spec: Spec, given: Any, watch: Watcher, fitted: Preprocessing | None = None
-) -> tuple[Prepared, Graph]:
-    """`given` is data from Python, or None."""
-    # Data from Python replaces the source, so nothing that the source promises holds.
-    early = compile_graph(spec if given is None else without_source(spec), Problems())
-    request = Request(spec.data, spec.train, declared_inputs(spec), early.has_backbone)
-    with located(spec, "data.source" if given is None else None):
-        data = prepare(request, given, lambda done, total: watch(Decoding(done, total)), fitted)
-    return data, final_graph(spec, data.signature)
+class Loader:
+    """The data of runs that follow each other. It is read once, and prepared once for runs that ask for the same."""
+
+    def __init__(self, given: Any = None, runs: int = 1) -> None:
+        self.given = given  # from Python, in place of the source's rows
+        self.runs = runs  # that can share one compiled step
+        self._read: dict[str, Reading] = {}
+        self._prepared: dict[str, Prepared] = {}
+
+    def plan(self, spec: Spec, watch: Watcher, fitted: Preprocessing | None = None) -> tuple[Prepared, Graph]:
+        # Data from Python replaces the source, so nothing that the source promises holds.
+        early = compile_graph(spec if self.given is None else without_source(spec), Problems())
+        request = Request(spec.data, spec.train, declared_inputs(spec), early.has_backbone)
+        shapes = [
+            (name, x.shape, x.axis, x.assumed, x.tokens, bool(x.mask)) for name, x in request.declared.items()
+        ]
+        key = repr((spec.data, spec.train.loss, shapes, request.pretrained))
+        if (data := self._prepared.get(key)) is None or fitted not in (None, data.preprocessing):
+            with located(spec, "data.source" if self.given is None else None):
+                source, given = source_for(spec.data.source, self.given)
+                reading = self._read.get(repr(source)) or read(source, given)
+                data = prepare(
+                    request, source, reading, lambda done, total: watch(Decoding(done, total)), fitted
+                )
+            self._read = {repr(source): reading} if self.runs > 1 or self._prepared else {}  # it is large
+            self._prepared = dict([*self._prepared.items()][-1:]) | {key: data}
+        return data, final_graph(spec, data.signature)
+
+
+def plan(spec: Spec, watch: Watcher, fitted: Preprocessing | None = None) -> tuple[Prepared, Graph]:
+    return Loader().plan(spec, watch, fitted)
 
 
 def without_source(spec: Spec) -> Spec:

@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -102,3 +103,12 @@ def _followers(size: int) -> Iterator[Path]:
             for child in children:
                 child.kill()  # they hold nothing that has to be saved
                 child.wait()
+
+
+def outlive_no_one(parent: int) -> None:
+    def wait() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()

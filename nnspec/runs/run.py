@@ -27,9 +27,8 @@ from nnspec.reports.health import Health
 from nnspec.reports.runs import run_cell
 from nnspec.runs import predictions
 from nnspec.runs.conclusion import examined
-from nnspec.runs.execution import stored_spec
 from nnspec.runs.folder import REPORT, RunFolder
-from nnspec.runs.planning import final_graph, plan
+from nnspec.runs.planning import Loader, final_graph
 from nnspec.spec.loading import Spec
 from nnspec.training.decisions import find_device
 from nnspec.training.meters import Figures
@@ -41,8 +40,8 @@ from nnspec.training.world import World
 class Run:
     """A run folder. Its files are read when they are first needed."""
 
-    def __init__(self, path: Path, device: str = "auto") -> None:
-        self.path = path
+    def __init__(self, path: Path, device: str = "auto", loader: Loader | None = None) -> None:
+        self.path, self._loader = path, loader
         self._folder, self._device = RunFolder(path.absolute()), device
         self.record = RunFolder(path).record()
 
@@ -64,7 +63,7 @@ class Run:
 
     @cached_property
     def spec(self) -> Spec:
-        return stored_spec(self._folder, {})
+        return self._folder.spec({})
 
     @property
     def classes(self) -> list[Label] | None:
@@ -133,9 +132,9 @@ class Run:
         raise Refusal("invalid-data", f"{rows.origin} has no row, or no whole window, with a target")
 
     def _parts(self) -> dict[str, Part]:
-        if self.record.get("data_from_python"):
+        if self.record.get("data_from_python") and not self._loader:
             raise Refusal("invalid-data", f"the data of `{self.path}` came from Python", help="give it data")
-        data, _ = plan(self.spec, None, lambda event: None, self.preprocessing)
+        data, _ = (self._loader or Loader()).plan(self.spec, lambda event: None, self.preprocessing)
         if data.fingerprint() != self.record["fingerprint"]:
             message = (
                 f"the data has changed since `{self.path}` was trained, so its held-out rows are not known"

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from nnspec.catalog.choice import Settings
 from nnspec.catalog.optimizers import Optimizer
 from nnspec.catalog.sections import Data, Document, Model, Train
+from nnspec.catalog.sweeps import Sweep
 from nnspec.diagnostics import Problem, Problems, Refusal, Source, Span, SpecError
 from nnspec.spec.blocks import Definition, read_blocks
 from nnspec.spec.extending import apply, assemble
@@ -20,6 +21,7 @@ from nnspec.spec.paths import locate, variables_of
 from nnspec.spec.reader import parse, read_file
 from nnspec.spec.scope import BUILT_INS, Scope
 from nnspec.spec.slots import keys_of
+from nnspec.spec.sweeping import read_sweep
 from nnspec.spec.validation import Validator, reporting
 from nnspec.spec.writer import dump
 
@@ -37,6 +39,7 @@ class Spec:
     model: Model = field(repr=False)
     data: Data = field(repr=False)
     train: Train = field(repr=False)
+    sweep: Sweep | None = field(repr=False)
     groups: dict[str, Optimizer] = field(repr=False)  # `train.groups`, each as a whole optimiser
     blocks: dict[str, Definition] = field(repr=False)
     scope: Scope = field(repr=False)
@@ -115,6 +118,8 @@ def _validate(name: str, tree: Node, problems: Problems) -> Spec:
     }
     if "model" in top and top["model"].is_mapping:
         outline["model"] = empty.holding({"layers": empty})
+    if "sweep" in top and top["sweep"].is_mapping:
+        del outline["sweep"]
     if "description" in top and isinstance(top["description"].value, str):
         outline["description"] = replace(top["description"], dynamic=False)
     document, broken = validator.partial(Document, outline, "the spec", locate(tree, ""))
@@ -138,6 +143,7 @@ def _validate(name: str, tree: Node, problems: Problems) -> Spec:
         model,
         data,
         train,
+        read_sweep(tree, train.monitor, validator),
         groups,
         blocks,
         scope,

@@ -15,6 +15,10 @@ from nnspec.spec.writer import dump
 
 
 def to_yaml(spec: Spec) -> str:
+    return dump(document(spec))
+
+
+def document(spec: Spec) -> dict[str, Any]:
     """Layers keep their variables and blocks, so the file stays as short as it was written."""
     document: dict[str, Any] = {"nnspec": 1, "name": plain(spec.name), "description": spec.description}
     document["vars"] = {name: node.plain() for name, node in spec.scope.variables.items()}
@@ -29,7 +33,7 @@ def to_yaml(spec: Spec) -> str:
     document["model"] = model | {"layers": _layers(spec, spec.model.layers)}
     document["data"] = plain(spec.data)
     document["train"] = plain(spec.train)
-    return dump({key: value for key, value in document.items() if value})
+    return {key: value for key, value in document.items() if value}
 
 
 def plain(value: Any) -> Any:

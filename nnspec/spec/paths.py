@@ -8,6 +8,7 @@ from dataclasses import replace
 from nnspec.catalog.choice import Choice, Settings
 from nnspec.catalog.common import Common
 from nnspec.catalog.sections import Document
+from nnspec.catalog.sweeps import Range
 from nnspec.diagnostics import Problems, Refusal, Span, SpecError, suggest
 from nnspec.spec.blocks import read_blocks
 from nnspec.spec.choices import read_choice
@@ -84,7 +85,10 @@ class _Editor:
             if node.value is not None and not node.is_mapping and (node.is_list or slot.path):
                 children = {next(iter(keys_of(slot.section))): node}
             return node.holding(self.arguments(slot.section, children, steps))
-        if slot.values and "." in (rest := ".".join(steps[:-1])) and rest in children:
+        if slot.values and slot.values.section is Range:  # the keys of a sweep's space are paths themselves
+            cut = len(steps) - (steps[-1] in keys_of(Range) and ".".join(steps[:-1]) in children)
+            steps = [".".join(steps[:cut]), *steps[cut:]]
+        elif slot.values and "." in (rest := ".".join(steps[:-1])) and rest in children:
             steps = [rest, steps[-1]]  # a pattern in `groups` holds dots
         if not node.is_mapping and node.value is not None and not slot.values:
             raise self.refuse(f"{node.describe()} has no `{steps[0]}`", "end the path before it")

@@ -12,7 +12,7 @@ from nnspec.data.columns import tokenize
 from nnspec.data.fitting import role_of
 from nnspec.data.folders import SUFFIXES, read_image_folder
 from nnspec.data.preparing import Request, prepare
-from nnspec.data.reading import open_table
+from nnspec.data.reading import open_table, read
 from nnspec.data.rows import Rows, require_exists
 from nnspec.data.tables.headers import Expectation
 from nnspec.data.targets import FEW_VALUES
@@ -72,9 +72,8 @@ def draft(template: str | None, path: Path, target: str | None, folder: Path | N
     problems = Problems()
     spec = read_spec(Source(template or "the draft", text(path.absolute(), body), Path.cwd()), {}, problems)
     problems.raise_errors()
-    data = prepare(
-        Request(spec.data, spec.train, declared_inputs(spec), False), None, lambda done, total: None
-    )
+    request = Request(spec.data, spec.train, declared_inputs(spec), False)
+    data = prepare(request, spec.data.source, read(spec.data.source, None), lambda done, total: None)
     if template:
         with located(spec):
             final_graph(spec, data.signature)

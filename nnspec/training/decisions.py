@@ -44,8 +44,8 @@ class Decisions:
     call_steps: int  # updates in one call of the compiled step
 
 
-def decide(train: Train, graph: Graph, rows: int, processes: int) -> Decisions:
-    """`rows` is the size of the training part."""
+def decide(train: Train, graph: Graph, rows: int, processes: int, runs: int = 1) -> Decisions:
+    """`rows` is the size of the training part, and `runs` the number that would share a compiled step."""
     device = find_device(train.device, train.devices)
     vertices = graph.vertices.values()
     # Only torch knows the work in a backbone or a plugin, so it is guessed from their size.
@@ -67,7 +67,7 @@ def decide(train: Train, graph: Graph, rows: int, processes: int) -> Decisions:
         train.compile == "auto"
         and device == "cpu"
         and not obstacle
-        and _repays(graph, work * update, rows * train.epochs // update)
+        and _repays(graph, work * update, runs * rows * train.epochs // update)
         and has_compiler()
     )
     is_whole = compile and not obstacle

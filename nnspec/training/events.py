@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from nnspec.graph.graph import Graph
+from nnspec.reports.experiments import Trial
 
 
 @dataclass(frozen=True)
@@ -48,5 +49,21 @@ class Stalled:
     text: str  # the run learned nothing, and this is the probable cause
 
 
-Event = Decoding | Planned | Stepped | EpochEnded | Noted | Stalled
+@dataclass(frozen=True)
+class RunEnded:
+    """One of several: a seed or a fold."""
+
+    folder: Path
+    results: dict[str, dict[str, float] | None]
+
+
+@dataclass(frozen=True)
+class TrialEnded:
+    trial: Trial
+    monitor: str
+    done: int
+    total: int
+
+
+Event = Decoding | Planned | Stepped | EpochEnded | Noted | Stalled | RunEnded | TrialEnded
 Watcher = Callable[[Event], None]

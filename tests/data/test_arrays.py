@@ -12,7 +12,7 @@ from support import assert_same_weights, mlp, refusal, write
 import nnspec
 from nnspec.catalog.sources import DataSource, ScikitLearn
 from nnspec.data.splits import shuffled
-from nnspec.runs.planning import plan
+from nnspec.runs.planning import Loader
 
 RANDOM = np.random.default_rng(0)
 X = (RANDOM.normal(size=(80, 3)) * [1, 50, 0] + [0, 1000, 0.1]).astype(np.float32)
@@ -20,7 +20,7 @@ Y = np.repeat([0, 1], [60, 20])
 
 
 def prepared(spec, data=None):
-    return plan(nnspec.load(spec), data, lambda event: None)[0]
+    return Loader(data).plan(nnspec.load(spec), lambda event: None)[0]
 
 
 class Pairs(torch.utils.data.Dataset):

@@ -7,7 +7,7 @@ from sklearn import datasets
 from support import mlp, refusal, write
 
 import nnspec
-from nnspec.runs.planning import plan
+from nnspec.runs.planning import Loader
 
 RANDOM = np.random.default_rng(0)
 X = pd.DataFrame(RANDOM.normal(size=(100, 3)), columns=list("abc"))
@@ -15,7 +15,7 @@ Y = (X["a"] > 0).rename("y")
 
 
 def fitted(source, data):
-    return plan(nnspec.load(mlp(source)), data, lambda event: None)[0]
+    return Loader(data).plan(nnspec.load(mlp(source)), lambda event: None)[0]
 
 
 def test_a_frame_with_separate_targets_is_matched_by_name_and_keeps_its_flags():

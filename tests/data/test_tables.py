@@ -17,7 +17,7 @@ from support import SHARED, cli, mlp, needs_shared, refusal, write
 import nnspec
 from nnspec.data.reading import open_table
 from nnspec.data.tables.headers import Expectation
-from nnspec.runs.planning import plan
+from nnspec.runs.planning import Loader
 
 RANDOM = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -42,7 +42,7 @@ def table(path="rows.csv", target="label", **more):
 
 
 def prepared(source, data=None, given=None):
-    return plan(nnspec.load(mlp(source, data)), given, lambda event: None)[0]
+    return Loader(given).plan(nnspec.load(mlp(source, data)), lambda event: None)[0]
 
 
 def encoded(path, given=None):
@@ -150,14 +150,14 @@ def test_held_out_rows_change_nothing_that_is_fitted():
         }
     )
     spec = nnspec.load(mlp(source, layers=[{"linear": "$outputs"}]))
-    before = plan(spec, FRAME, lambda event: None)[0]
+    before = Loader(FRAME).plan(spec, lambda event: None)[0]
     changed = FRAME.copy()
     changed.loc[changed.index.difference(before.parts["train"].index.numpy()), ["größe", "region", "day"]] = [
         1e6,
         "new new town",
         datetime.date(1990, 1, 1),
     ]
-    assert plan(spec, changed, lambda event: None)[0].preprocessing == before.preprocessing
+    assert Loader(changed).plan(spec, lambda event: None)[0].preprocessing == before.preprocessing
 
 
 def rows(header, cells, count=60):

@@ -1,0 +1,1 @@
+"""Many runs of one spec: sweeps, cross-validation, seeds, comparisons and the range test."""
