@@ -124,17 +124,17 @@ class Watching:
             from rich.console import Console
             from rich.progress import BarColumn, Progress, TaskProgressColumn
 
-            curves = self.curves
+            curves, console = self.curves, Console(stderr=True)
 
             class Bar(Progress):
                 def get_renderables(self) -> Iterator[Any]:
-                    yield from curves.lines(self.console.width) if curves.values else ()
+                    yield from curves.lines(console.width) if curves.values else ()
                     yield from super().get_renderables()
 
             columns = ("{task.description}", BarColumn(), TaskProgressColumn(), "{task.fields[detail]}")
             self.bar = Bar(
                 *columns,
-                console=Console(stderr=True),
+                console=console,
                 transient=True,
                 refresh_per_second=4,
                 redirect_stdout=False,

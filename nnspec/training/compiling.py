@@ -1,7 +1,7 @@
 """Compiling whole updates: forward, backward, the optimiser and the average, as one graph.
 
 On a CPU the result is a shared library. It is cached, and loading it imports none of torch's compiler.
-On CUDA the kernels, compiled or torch's own, are replayed as a CUDA graph.
+On CUDA the kernels are replayed as a CUDA graph. Without the compiler, torch's own kernels are replayed.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
@@ -54,7 +54,7 @@ def compiled(
 
     def fall_back(cause: str) -> None:
         if not decisions.compile:
-            watch(Noted(f"training without CUDA graphs: {cause}"))
+            watch(Noted(f"training without replaying the step: {cause}"))
             return
         watch(Noted(f"compiling only the model, not the whole step: {cause}"))
         with quietly():
@@ -68,7 +68,7 @@ def compiled(
             except Untraceable as error:  # it is raised before any update
                 fall_back(str(error))
                 whole = None
-        with quietly():
+        with quietly() if decisions.compile else nullcontext():
             return updates(*arguments)
 
     if decisions.obstacle:
@@ -83,7 +83,7 @@ class _Compiled:
         self, updates: Updates, view: fx.GraphModule, graph: Graph, decisions: Decisions, watch: Watcher
     ) -> None:
         self.updates, self.watch, self.count = updates, watch, decisions.call_steps
-        self.uses_compiler = decisions.compile
+        self.uses_compiler, self.channels_last = decisions.compile, decisions.channels_last
         self.traced = Updates(copy(updates.step), updates.average)
         self.traced.step.forward = with_kernels(view, decisions.kernels)
         step, average = updates.step, updates.average
@@ -96,7 +96,7 @@ class _Compiled:
             *(each.weights for each in step.objectives if each.weights is not None),
         ]
         self.state = list({id(each): each for each in state}.values())  # all but the rows and the rates
-        self.description = _description(step, view, graph, decisions)
+        self.description = _description(step, view, graph, decisions) if decisions.compile else ""
         self.runner: Runner | None = None
 
     def __call__(self, rows: Batch, edges: Sequence[int], rates: Sequence[Sequence[float]]) -> Outcome:
@@ -104,8 +104,16 @@ class _Compiled:
         calls, size = whole // self.batches, self.batches * self.batch_size
         parts, heads = [], len(rows.targets)
         if calls:
-            table = torch.tensor(rates[: calls * self.count], device=rows.inputs[0].device)
-            pieces = [_dense(each[: calls * size]).split(size) for side in rows for each in side]
+            device = rows.inputs[0].device
+            is_exact = (
+                device.type == "cpu" and not self.uses_compiler
+            )  # then rates are what plain steps would get
+            table = torch.tensor(
+                rates[: calls * self.count], dtype=torch.float64 if is_exact else None, device=device
+            )
+            pieces = [
+                _dense(each[: calls * size], self.channels_last).split(size) for side in rows for each in side
+            ]
             for given in zip(table.split(self.count), *pieces, strict=True):
                 arguments = [*self.state, *given]
                 self.runner = self.runner or self._runner(arguments, len(rows.inputs))
@@ -125,7 +133,7 @@ class _Compiled:
             )
             return *outcome.scores, *outcome.totals
 
-        if arguments[0].is_cuda:
+        if arguments[0].is_cuda or not self.uses_compiler:
             if self.uses_compiler:
                 self.watch(Noted("compiling the step"))
             with _trial(self.state):
@@ -145,9 +153,11 @@ class _Compiled:
             return runner
 
 
-def _dense(x: Tensor) -> Tensor:
+def _dense(x: Tensor, channels_last: bool) -> Tensor:
     """Compiled code trusts that every call has the first one's layout, and augmentation can vary it."""
-    return x.contiguous(memory_format=torch.channels_last if x.dim() == 4 else torch.contiguous_format)
+    return x.contiguous(
+        memory_format=torch.channels_last if channels_last and x.dim() == 4 else torch.contiguous_format
+    )
 
 
 def _description(step: Step, view: fx.GraphModule, graph: Graph, decisions: Decisions) -> str:
@@ -194,7 +204,7 @@ def _trial(state: list[Tensor]) -> Iterator[None]:
     """Real updates are made inside it, and then undone."""
     before = [each.detach().clone() for each in state]
     try:
-        with quietly(), torch.random.fork_rng():
+        with quietly(), torch.random.fork_rng([state[0].device] if state[0].is_cuda else []):
             yield
     except torch.OutOfMemoryError:
         raise

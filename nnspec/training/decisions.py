@@ -25,6 +25,10 @@ from nnspec.training.optimizers import FUSED
 _ONE_THREAD_BELOW = 1_500_000  # mult-adds in a batch; a second thread would mostly wait
 _CHUNK_VALUES = 2**20  # inputs and outputs of a chunk stay in the processor's cache
 _CHUNK_WORK = 4_000_000_000  # mult-adds; progress, Ctrl-C and checkpoints wait for a chunk's end
+_REPLAYED_VALUES = (
+    2**19
+)  # of parameters and activations; a replay on a CPU frees none, and they must stay in its cache
+_LEAST_REPLAYED = 200  # updates, to repay the recording
 _ACCELERATOR_ROOM = 64  # times as much; the host waits for the device once in a chunk
 
 
@@ -34,7 +38,7 @@ class Decisions:
     processes: int
     threads: int
     compile: bool
-    cuda_graphs: bool
+    replay: bool  # of recorded kernels, without the compiler
     channels_last: bool
     chunk_steps: int  # updates whose rows are gathered, augmented and scored together
     least_rows: int  # a last batch with fewer joins the one before it
@@ -63,22 +67,25 @@ def decide(train: Train, graph: Graph, rows: int, processes: int, runs: int = 1)
     chunk = max(1, min(room * _CHUNK_VALUES // values, room * _CHUNK_WORK // (update * work), room * 256))
     is_tiny = work * train.batch_size < _ONE_THREAD_BELOW
     obstacle = _obstacle(train, graph, device, processes)
+    held = (
+        update * sum(math.prod(each.output.shape) for each in vertices if each.output) + graph.parameter_count
+    )
+    can_replay = (
+        not _obstacle(train, graph, device, processes, is_traced=device == "cpu")
+        and (device != "cpu" or (held <= _REPLAYED_VALUES and not graph.has_opaque))
+        and rows * train.epochs // update >= _LEAST_REPLAYED
+    )
     compile = train.compile is True or (
         train.compile == "auto"
         and device == "cpu"
         and not obstacle
-        and _repays(graph, work * update, runs * rows * train.epochs // update)
+        and _repays(graph, work * update, runs * rows * train.epochs // update, can_replay)
         and has_compiler()
     )
     is_whole = compile and not obstacle
-    call_steps = min(chunk, 4) if is_whole and is_tiny and len(vertices) * train.accumulate <= 12 else 1
-    cuda_graphs = (
-        device.startswith("cuda")
-        and train.compile is not False
-        and not _obstacle(train, graph, device, processes, compile)
-    )
-    if cuda_graphs and len(vertices) * train.accumulate <= 12:
-        call_steps = min(chunk, 8)
+    replay = can_replay and train.compile == "auto" and not compile
+    is_short = (is_whole or replay) and len(vertices) * train.accumulate <= 12
+    call_steps = min(chunk, 8 if device != "cpu" else 4 if is_tiny else 1) if is_short else 1
     widest = max(math.prod(x.shape) for x in (*ends, *(each.output for each in vertices)) if x)
     has_batch_norm = graph.has_opaque or any(isinstance(each.layer, BatchNorm) for each in vertices)
     _require_statistics(graph, min(train.batch_size, rows) // processes)
@@ -95,7 +102,7 @@ def decide(train: Train, graph: Graph, rows: int, processes: int, runs: int = 1)
         processes=processes,
         threads=1 if is_tiny else max(1, torch.get_num_threads() // train.devices),
         compile=compile,
-        cuda_graphs=cuda_graphs,
+        replay=replay,
         channels_last=any(isinstance(each.layer, Conv2d | Opaque) for each in vertices)
         and not any(isinstance(each.layer, Plugin) for each in vertices),
         chunk_steps=chunk // call_steps * call_steps,
@@ -142,10 +149,10 @@ def _obstacle(train: Train, graph: Graph, device: str, processes: int, is_traced
     return "processes exchange gradients" if processes > 1 else "the device is MPS" if device == "mps" else ""
 
 
-def _repays(graph: Graph, work: int, steps: int) -> bool:
+def _repays(graph: Graph, work: int, steps: int, can_replay: bool) -> bool:
     """Whether compiling saves twice the seconds that it takes, by rough figures for a few cores."""
     layers = len(graph.vertices) + 200 * graph.has_backbone
-    saved = steps * (25e-6 * (layers + 4) + 5e-12 * work)
+    saved = steps * ((5e-6 if can_replay else 25e-6) * (layers + 4) + 5e-12 * work)
     return saved > 2 * (15 + 4 * layers)
 
 

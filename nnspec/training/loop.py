@@ -110,7 +110,7 @@ class Trainer:
         """Raises `KeyboardInterrupt`, with a checkpoint saved, once `must_stop` says so in any process."""
         progress, train = self.progress, self.train
         chunks = math.ceil(self.per_epoch / self.decisions.chunk_steps)
-        if self.decisions.compile or self.decisions.cuda_graphs:
+        if self.decisions.compile or self.decisions.replay:
             self.updates = compiled(
                 Updates(self.step, self.average), self.view, self.graph, self.decisions, watch
             )

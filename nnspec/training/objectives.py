@@ -76,7 +76,8 @@ class Objective(Reader):
             smoothing = loss.label_smoothing if isinstance(loss, CrossEntropy) else 0.0
             return F.cross_entropy(scores, target, self.weights, reduction="sum", label_smoothing=smoothing)
         if self.has_classes:
-            target = target if target.is_floating_point() else F.one_hot(target, max(2, self.units)).float()
+            if not target.is_floating_point():  # `one_hot` looks at the values, which no fixed graph can
+                target = (target[:, None] == torch.arange(max(2, self.units), device=target.device)).float()
             target = target[:, -self.units :]
         if isinstance(loss, BinaryCrossEntropy):
             return F.binary_cross_entropy_with_logits(
@@ -94,7 +95,9 @@ class Objective(Reader):
             return len(target) * (self.units if self.has_classes else target.shape[1])
         if self.weights is None:
             return len(target)
-        return (target @ self.weights if target.is_floating_point() else self.weights[target]).sum()
+        return (
+            target @ self.weights if target.is_floating_point() else self.weights.index_select(0, target)
+        ).sum()
 
 
 def _weights(head: Head, codec: TargetCodec, units: int, device: torch.device) -> Tensor | None:

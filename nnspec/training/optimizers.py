@@ -7,11 +7,11 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from nnspec.catalog.optimizers import Adam, Adamw, Muon, Optimizer, Sgd
 from nnspec.catalog.patterns import matches
 
+_TRACING = torch._C._TorchDispatchModeKey.PROXY
 FUSED = (Sgd, Adam)  # and AdamW; these can be compiled into the step
 
 
@@ -50,7 +50,7 @@ class _Fused(Group):
 
     def update(self, gradients: list[Tensor], lr: float | Tensor) -> None:
         settings = self.settings
-        if isinstance(lr, Tensor) and (not lr.is_cuda or self.is_damped or is_in_torch_dispatch_mode()):
+        if isinstance(lr, Tensor) and (self.is_damped or torch._C._get_dispatch_mode(_TRACING)):
             self._spelled_out(gradients, lr)
             return
         if isinstance(settings, Sgd):

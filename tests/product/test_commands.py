@@ -56,9 +56,11 @@ def test_run_prints_one_json_value_and_stores_no_pickle():
     assert "epoch 3/3" in result.stderr and "\x1b" not in result.stderr
     assert sorted(path.name for path in Path(found["run"]).glob("[!.]*")) == [
         "checkpoint.safetensors",
+        "evidence.json",
         "history.csv",
         "model.safetensors",
         "preprocessing.json",
+        "report.html",
         "run.json",
         "spec.yaml",
     ]

@@ -44,7 +44,8 @@ def test_traced_and_fused_updates_take_turns_as_torch_would(settings, first):
     optimizer = getattr(torch.optim, settings.target)([theirs], **settings.arguments())
     for step in range(8):
         theirs.grad = torch.randn(7)
-        group.update([theirs.grad.clone()], torch.tensor(0.1) if step % 2 == first else 0.1)
+        update = [group.update, group._spelled_out][step % 2 == first]
+        update([theirs.grad.clone()], torch.tensor(0.1) if step % 2 == first or step > 3 else 0.1)
         optimizer.step()
         torch.testing.assert_close(ours, theirs)
 
@@ -134,7 +135,7 @@ def test_a_failed_build_changes_no_weight(monkeypatch):
 def test_auto_compiles_only_a_long_run():
     spec, graph = known_graph(mlp())
     assert not decide(spec.train, graph, 50_000, 1).compile
-    assert decide(spec.train.model_copy(update={"epochs": 2000}), graph, 50_000, 1).compile
+    assert decide(spec.train.model_copy(update={"epochs": 8000}), graph, 50_000, 1).compile
 
 
 def test_the_cache_tells_apart_all_that_is_baked_in(monkeypatch):

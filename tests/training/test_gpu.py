@@ -42,7 +42,7 @@ def test_replayed_updates_are_the_plain_ones(train, compile, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     spec = mlp("digits", {}, CONV, device="cuda", batch_size=32, compile=compile, **train)
     run = quiet_run(spec)
-    assert run.record["decisions"]["cuda_graphs"]
+    assert run.record["decisions"]["replay"]
     assert_same_weights(run, nnspec.run(spec, {"train.compile": False}), rtol=1e-3, atol=2e-4)
     assert_same_weights(
         run, nnspec.run(spec, {"train.compile": False, "train.device": "cpu"}), rtol=1e-3, atol=2e-4
@@ -76,7 +76,7 @@ def test_sequences(padded, layers, is_replayed, monkeypatch):
         "train": {"epochs": 2, "batch_size": 16, "optimizer": {"sgd": 0.01}},
     }
     run = quiet_run(spec, data=(x, x[:, 0] % 2))
-    assert run.record["decisions"]["cuda_graphs"] == is_replayed
+    assert run.record["decisions"]["replay"] == is_replayed
     assert_same_weights(
         run, nnspec.run(spec, {"train.device": "cpu"}, data=(x, x[:, 0] % 2)), rtol=1e-3, atol=1e-4
     )
@@ -114,7 +114,7 @@ def test_a_step_that_cannot_be_captured_trains_without(monkeypatch):
     monkeypatch.setattr(torch.nn.Tanh, "forward", lambda self, x: x.tanh() + 0 * x.sum().item())
     events, spec = [], mlp(device="cuda", batch_size=4)
     run = nnspec.run(spec, watch=events.append)
-    assert any("without CUDA graphs" in each.text for each in events if isinstance(each, Noted))
+    assert any("without replaying" in each.text for each in events if isinstance(each, Noted))
     assert_same_weights(run, nnspec.run(spec, {"train.compile": False}))
 
 
