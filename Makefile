@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint bench generated
+.PHONY: run test lint bench pictures generated
 
 run: .venv/installed
 	$(BIN)/nnspec run specs/digits_cnn.yaml
@@ -19,6 +19,10 @@ lint: .venv/installed-dev
 bench: .venv/installed
 	$(BIN)/pip install --quiet --editable '.[bench]'
 	$(BIN)/python bench/run.py
+
+# The README's pictures. It needs Chromium.
+pictures: .venv/installed-dev
+	$(BIN)/python docs/pictures.py
 
 # The files that are written from the catalogue. A test fails when one is stale.
 generated: .venv/installed

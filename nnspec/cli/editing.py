@@ -1,5 +1,7 @@
 """The command for editors."""
 
+import gc
+
 import click
 
 from nnspec.cli import options
@@ -14,4 +16,6 @@ def lsp() -> None:
     require_extra("lsp", "pygls")
     from nnspec.editor.server import server
 
+    gc.freeze()  # scanning all that was imported would hold up an answer
+    gc.set_threshold(5000)
     server.start_io()

@@ -43,8 +43,8 @@ class Feature(Stored):
                     values_of(rows, column, train), key=lambda value: (label_key(value), str(value))
                 ),
             )
-        values = (rows.dates if type == "date" else rows.numbers)(column)[train]
-        values = values[np.isfinite(values)]
+        values = (rows.dates if type == "date" else rows.numbers)(column).take(train)
+        values = values if (is_present := np.isfinite(values)).all() else values[is_present]
         periods = [name for name in PERIODS if type == "date" and (name != "day" or (values % DAY).any())]
         return Feature.model_validate(
             {"column": column, "type": type, "fill": values.mean() if len(values) else 0, "periods": periods}
@@ -121,7 +121,9 @@ class Vector(Stored):
             own = [0.0] * len(feature.names()), [1.0] * len(feature.names())
             # A date's seconds are of no use unscaled.
             if feature.type == "date" or (feature.type == "number" and normalize == "auto"):
-                own[0][:1], own[1][:1] = moments([torch.from_numpy(feature.numbers(rows)[train, None])], 1)
+                own[0][:1], own[1][:1] = moments(
+                    [torch.from_numpy(feature.numbers(rows).take(train)[:, None])], 1
+                )
             mean, std = mean + own[0], std + own[1]
         given = (
             given_statistics(normalize, len(mean))

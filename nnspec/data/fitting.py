@@ -198,7 +198,7 @@ def role_of(rows: Rows, column: str, train: Array) -> str:
         return kind
     if kind in ("number", "boolean", "date"):
         values = (rows.dates if kind == "date" else rows.numbers)(column)
-        if not np.isfinite(values)[train].any():
+        if not np.isfinite(values[train[0]]) and not np.isfinite(values[train]).any():
             return "empty"
         # A row number would give away the label of a sorted file.
         is_counter = (

@@ -28,7 +28,8 @@ class Coded(NamedTuple):
 
     @staticmethod
     def of(values: Array) -> Coded:
-        distinct, codes = np.unique(values, return_inverse=True)
+        distinct = np.unique(values)
+        codes = distinct.searchsorted(values)  # far quicker than `return_inverse`, where values are few
         labels = [label_of(value) for value in distinct.tolist()]
         return Coded(codes.reshape(values.shape), labels).mapped(labels)
 

@@ -90,6 +90,7 @@ def shuffled(rows: Array, classes: Array | None, random: np.random.Generator) ->
     rows = random.permutation(rows)
     if classes is None:
         return rows
+    classes = classes.astype(np.min_scalar_type(classes.max()))  # small integers are sorted by radix
     rows = rows[np.argsort(classes[rows], kind="stable")]
     counts = np.unique(classes[rows], return_counts=True)[1]
     rank = np.arange(len(rows)) - np.repeat(counts.cumsum() - counts, counts)

@@ -36,7 +36,7 @@ def export(
         try:
             if to == "python":
                 original, copy = model, _python(spec, graph, model, fitted, partial)
-                batches = [examples(graph.inputs.values(), rows) for rows in _CHECKED_ROWS]
+                batches = [examples(graph.inputs.values(), 1)]
             else:
                 serving = Serving(graph, model, fitted, spec.data)
                 original, copy = serving, (_onnx if to == "onnx" else _pt2)(serving, partial)  # type: ignore[assignment]

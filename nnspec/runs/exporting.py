@@ -22,11 +22,21 @@ def write_csv(tables: Tables, out: TextIO, separator: str = ",") -> None:
     for number, table in enumerate(tables):
         if number == 0:
             writer.writerow(table)
-        writer.writerows(zip(*map(_cells, table.values()), strict=True))
+        rows = zip(*map(_cells, table.values()), strict=True)
+        if all(
+            each.dtype.kind in "fi" or _are_words(each) for each in table.values()
+        ):  # nothing needs quotes
+            out.write("\n".join(map(separator.join, rows)) + "\n")
+        else:
+            writer.writerows(rows)
+
+
+def _are_words(column: Array) -> bool:
+    return column.dtype.kind == "U" and all(map(str.isalnum, set(column.tolist())))
 
 
 def _cells(column: Array) -> Iterable[Any]:
-    if column.dtype.kind == "f":  # ten times faster than Python spells floats
+    if column.dtype.kind in "fi":  # ten times faster than Python spells numbers
         return to_json(_plain(column))[1:-1].decode().split(",")
     return map(_inert, _plain(column)) if column.dtype.kind in "UO" else _plain(column)
 

@@ -261,6 +261,11 @@ class Table(Rows):
         return self.converted[name, "text"]
 
     def labels(self, name: str) -> Coded:
+        if (name, "label") not in self.converted:
+            self.converted[name, "label"] = self._labels(name)
+        return self.converted[name, "label"]
+
+    def _labels(self, name: str) -> Coded:
         """In a column of numbers, `1` and `1.0` are one label and `NA` is none; among words, `NA` is a word."""
         if self._index(name) in self.cells.parsed and self.stated.get(name) != "category":
             return Coded.of(self.numbers(name))
