@@ -29,8 +29,8 @@ model:
 def terminal(command):
     """As a page."""
     output = CliRunner().invoke(nnspec, command.split(), color=True).output
-    console = Console(record=True, width=104, file=io.StringIO())
-    console.print(Text(f"$ nnspec {command}\n", "bold") + Text.from_ansi(output))
+    console = Console(record=True, width=116, file=io.StringIO())
+    console.print(Text.assemble((f"$ nnspec {command}\n", "bold"), Text.from_ansi(output)))
     style = "margin: 0; padding: 14px; width: fit-content; font: 12px/1.35 monospace; background: #f6f8fa"
     return console.export_html(inline_styles=True, code_format=f'<pre style="{style}">{{code}}</pre>')
 

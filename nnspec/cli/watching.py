@@ -71,7 +71,11 @@ class Watching:
                     for name, value in row.items()
                     if name not in ("epoch", "lr", "train_seconds")
                 )
-                left = f"  {self.left} left" if self.left and not self.bar and row["epoch"] < epochs else ""
+                left = (
+                    f"  {self.left} left"
+                    if self.left.strip("0:") and not self.bar and row["epoch"] < epochs
+                    else ""
+                )
                 self._line(
                     f"epoch {row['epoch']:>{len(str(epochs))}}/{epochs}  {figures} "
                     f" {row['train_seconds']:.1f}s{left}{'  *' if is_best else ''}"

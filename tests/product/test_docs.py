@@ -1,5 +1,6 @@
 import re
 import runpy
+import shlex
 
 import pytest
 from support import ROOT, cli, codes, write
@@ -58,3 +59,10 @@ def test_links_lead_somewhere():
     for name, page in PAGES.items():
         for target in re.findall(r"\]\((?!http)([^)#]+)", page):
             assert ((ROOT if name == "README.md" else ROOT / "docs") / target).exists(), (name, target)
+
+
+def test_the_tutorial_runs_as_written():
+    page = PAGES["tutorial.md"]
+    write("digits.yaml", re.search(r"(?s)```yaml\n(.*?)```", page)[1])
+    for line in re.findall(r"(?m)^nnspec (.*)", page):
+        assert cli(*shlex.split(line, comments=True)).exit_code == 2 * ("exits with 2" in line), line
