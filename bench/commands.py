@@ -30,7 +30,7 @@ CASES = {  # the small input, and the large one
     "compare": ("runs/small-001", "runs"),
     "find-lr": ("small.yaml", "large.yaml"),
     "cv --folds 3": ("small.yaml", "large.yaml"),
-    "export -o a.py": ("runs/small-001", "gpt.yaml"),
+    "export --to python": ("runs/small-001 -o a.py", "gpt.yaml -o b.py"),
     "export -o a.onnx": ("runs/small-001", "resnet18.yaml"),
     "export -o a.pt2": ("runs/small-001", "resnet18.yaml"),
     "import --input 3,224,224": ("torchvision.models:squeezenet1_1", "torchvision.models:densenet201"),

@@ -1,6 +1,7 @@
 """Tries `nnspec.from_module` on every torchvision classifier. It needs about 10 GB of memory."""
 
 import tempfile
+import warnings
 from pathlib import Path
 
 import torch
@@ -28,6 +29,7 @@ def attempt(name):
 
 if __name__ == "__main__":
     torch.manual_seed(0)
+    warnings.simplefilter("ignore")  # GoogLeNet and Inception have more outputs in training
     passed, names = 0, models.list_models(models)
     for name in names:
         has_passed, remark = attempt(name)

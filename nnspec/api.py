@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from nnspec.diagnostics import Problem, Problems, Refusal, SpecError, require_extra
 from nnspec.graph.compiling import compile_graph, require_known
 from nnspec.graph.graph import Graph
-from nnspec.outputs import require_suffix
+from nnspec.outputs import require_absent, require_suffix
 from nnspec.spec.loading import Origin, Overrides, Spec, read_spec
 
 if TYPE_CHECKING:
@@ -176,6 +176,8 @@ def export(
     to = formats[
         require_suffix(path, [suffix for suffix, name in formats.items() if to in (None, name)] or [*formats])
     ]
+    if to == "python":
+        require_absent(path)
     source: Any = getattr(origin, "path", origin)
     stored = run_at(source, overrides)
     spec, graph = (stored.spec, stored.graph) if stored else known_graph(source, overrides)

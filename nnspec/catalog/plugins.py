@@ -172,7 +172,7 @@ def load_installed(name: str) -> None:
 loaded_files: list[str] = []  # which the other processes of a run load too
 
 
-def load_file(path: Path) -> None:
+def load_file(path: Path) -> types.ModuleType:
     """Run a file that the user named, for the layers that it registers."""
     name = f"nnspec_plugin_{len(loaded_files)}"
     module = sys.modules[name] = types.ModuleType(name)
@@ -191,3 +191,4 @@ def load_file(path: Path) -> None:
         place = f" at line {lines[-1]}" if lines else ""
         raise Refusal("invalid-plugin", f"`{path}` failed{place}: {type(error).__name__}: {error}") from error
     loaded_files.append(module.__file__)
+    return module

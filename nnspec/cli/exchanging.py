@@ -3,6 +3,9 @@
 import os
 import re
 import sys
+import warnings
+from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +62,11 @@ def import_(target: str, shapes: list[list[int]], output: Path | None, as_json: 
     if not place or not name:
         raise click.UsageError("write MODULE:CALLABLE, such as torchvision.models:resnet18 or net.py:Net.")
     output = output or Path(f"{name.lower()}.yaml")
-    spec = api.from_module(_made(place, name), *shapes, out=output)
+    module = _made(place, name)
+    with warnings.catch_warnings(record=True) as remarks:
+        spec = api.from_module(module, *shapes, out=output)
+    for each in remarks:
+        tell(f"warning: {each.message}")
     count = api.known_graph(spec)[1].parameter_count
     tell(f"wrote {output}, with {count:,} parameters; it gives the module's outputs")
     if as_json:
@@ -67,14 +74,14 @@ def import_(target: str, shapes: list[list[int]], output: Path | None, as_json: 
 
 
 def _made(place: str, name: str) -> Any:
-    from pkgutil import resolve_name
-
     from torch import nn
 
-    is_file = place.endswith(".py")
-    sys.path.insert(0, os.fspath(Path(place).absolute().parent if is_file else Path.cwd()))
+    from nnspec.catalog.plugins import load_file
+
+    sys.path.insert(0, os.fspath(Path.cwd()))
+    arguments, sys.argv = sys.argv, [place]  # a script may read them as it is imported
     try:
-        found = resolve_name(f"{Path(place).stem if is_file else place}:{name}")
+        found = attrgetter(name)(load_file(Path(place)) if place.endswith(".py") else import_module(place))
         return found if isinstance(found, nn.Module) else found()
     except SpecError:
         raise
@@ -83,3 +90,5 @@ def _made(place: str, name: str) -> Any:
         raise Refusal(
             "invalid-value", f"`{place}:{name}` failed: {type(error).__name__}: {error}", help=help
         ) from None
+    finally:
+        sys.argv = arguments

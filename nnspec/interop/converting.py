@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from nnspec.catalog.layers import Layer
+from nnspec.catalog.layers.dropout import Dropping
 from nnspec.catalog.layers.pretrained import Opaque
 from nnspec.catalog.plugins import Plugin
 from nnspec.catalog.tensor import Op, Tensor
@@ -51,10 +53,12 @@ def kind_of(module: nn.Module) -> str | None:
 
 
 class Converter:
-    def __init__(self, inputs: list[Traced], batch: int) -> None:
-        self.rows, self.batch = Rows(), batch
+    """Few layers take a tensor with no axis but the batch, so a row gives it one of size 1."""
+
+    def __init__(self, inputs: list[Traced], batch: int, is_training: bool) -> None:
+        self.rows, self.batch, self.is_training = Rows(), batch, is_training
         self.done: dict[Traced, Row | _State] = {}
-        self.owners: dict[int, Row] = {}  # by the id of a module, or of a weight
+        self.owners: dict[int, Row] = {}  # by the id of a module, or the address of a weight
         for each in inputs:
             self.done[each] = self.rows.keep(Row("input", {}, [], Tensor.of(each.shape[1:]), each.call))
 
@@ -77,12 +81,53 @@ class Converter:
             elif value.shape[:1] != (self.batch,):
                 raise Inexpressible("this moves or mixes the batch axis, which must stay first")
             else:
-                found = from_function(self.rows, value, self.row)
-            if isinstance(found, Row) and found.output.shape != value.shape[1:]:
-                raise Inexpressible(f"the nearest layer gives {found.output}, not {list(value.shape[1:])}")
+                found = from_function(self.rows, value, self.row, self.is_training)
+            found = self._settled(found, value) if isinstance(found, Row) else found
         except Inexpressible as error:
             found = self._failed(value, str(error))
         self.done[value] = found
+
+    def _settled(self, row: Row, value: Traced) -> Row:
+        call, wanted = value.call, value.shape[1:] or (1,)
+        if row.call is call and not row.shares:
+            self._share(row)
+        if not row.output.shape and row.kind == "select":
+            index = row.arguments["index"]
+            row = (
+                row.sources[0]
+                if row.sources[0].output.shape == (1,)
+                else self.rows.add(call, "slice", row.sources, start=index, end=index + 1 or None)
+            )
+        elif not row.output.shape:
+            row = self.rows.add(call, row.kind, row.sources, **row.arguments | {"keepdim": True})
+        if (
+            row.output.shape[1:]
+            and row.output.shape[0] == 1
+            and wanted in (row.output.shape[1:], (math.prod(row.output.shape),))
+        ):
+            row = self.rows.add(call, "flatten", [row], end_dim=2 if wanted[1:] else -1)
+        if row.output.shape != wanted:
+            raise Inexpressible(f"the nearest layer gives {row.output}, not {list(wanted)}")
+        return row
+
+    def _share(self, row: Row) -> None:
+        """A spec shares whole layers, and the weight of an embedding with a linear layer."""
+        for name, weight in row.weights.items():
+            first = self.owners.setdefault(weight.data_ptr(), row) if weight.numel() else row
+            is_tie = (first.kind, row.kind, name) == (
+                "embedding",
+                "linear",
+                "weight",
+            ) and weight.is_contiguous()
+            if is_tie:
+                row.shares, row.arguments["tie"] = first, ""
+            elif first is not row and _places(first) == _places(row) and first.kind == row.kind:
+                row.shares, row.weights = first, {}
+                return
+            elif first is not row and weight.requires_grad:
+                raise Inexpressible(
+                    f"this uses the `{name}` of another layer; a spec can only reuse the whole layer"
+                )
 
     def _failed(self, value: Traced, message: str) -> Row:
         call = value.call
@@ -92,7 +137,9 @@ class Converter:
             each.shape[:1] != (self.batch,) and isinstance(self.done[each], Row) for each in leaves(call)
         )
         problem = None if is_knock_on else Problem("inexpressible", message, call.at, help=help)
-        return self.rows.keep(Row("identity", {}, sources, Tensor.of(value.shape[1:]), call, problem=problem))
+        return self.rows.keep(
+            Row("identity", {}, sources, Tensor.of(value.shape[1:] or [1]), call, problem=problem)
+        )
 
     def _module(self, value: Traced) -> Row | _State:
         call, module = value.call, value.call.target
@@ -117,8 +164,15 @@ class Converter:
         while len(tensors) > cls.arity[0] and tensors[-1] == tensors[-2]:
             tensors.pop()
         sources = [self.row(each) for each in tensors]
-        if isinstance(module, nn.Identity):
+        if isinstance(module, nn.Identity) or (
+            issubclass(cls, Dropping) and self.is_training and not module.training
+        ):
             return sources[0]
+        hooks = (*module._forward_hooks.values(), *module._forward_pre_hooks.values())
+        if any(getattr(each, "__name__", "") != "_keep_statistics" for each in hooks) or getattr(
+            module, "max_norm", None
+        ):
+            raise Inexpressible(f"`{call.path}` has a hook or a `max_norm`, which no layer has")
         if isinstance(module, nn.Embedding | nn.EmbeddingBag):
             _declare_ids(sources[0], module.num_embeddings)
         if hasattr(module, "normalized_shape"):
@@ -127,12 +181,8 @@ class Converter:
         weights = {} if owner else module.state_dict(keep_vars=True)
         row = oriented(self.rows, call, kind, sources, weights, arguments)
         row.shares = owner
-        if isinstance(module, nn.Linear) and not owner and (table := self.owners.get(id(module.weight))):
-            row.shares, row.arguments["tie"] = table, ""
         if weights:
             self.owners[id(module)] = row
-        if isinstance(module, nn.Embedding):
-            self.owners.setdefault(id(module.weight), row)
         return row
 
     def _final(self, call: Call, state: _State, value: Traced) -> Row:
@@ -147,6 +197,10 @@ class Converter:
         if directions == 1:
             return row
         return self.rows.add(call, "slice", [row], **{"start" if is_backward else "end": width})
+
+
+def _places(row: Row) -> list[object]:
+    return [row.arguments, *((each.data_ptr(), each.shape, each.stride()) for each in row.weights.values())]
 
 
 def _argument(module: Any, key: str) -> Any:
@@ -187,6 +241,8 @@ def _options(call: Call) -> dict[str, Any]:
 
 
 def _declare_ids(row: Row, tokens: int) -> None:
+    if row.output.tokens not in (None, tokens):
+        raise Inexpressible("embeddings of different sizes read one input; give each an input of its own")
     row.output = Tensor(row.output.shape, tokens=tokens)
     for each in row.sources:
         _declare_ids(each, tokens)

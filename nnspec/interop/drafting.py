@@ -197,16 +197,17 @@ class Draft:
 
 
 def _item(row: Row) -> _Item:
-    arguments, weights = (
-        dict(row.arguments),
-        [each for each in row.weights.values() if each.is_floating_point()],
-    )
-    if arguments.get("groups", 1) == row.sources[0].output.channels > 1:
+    arguments, common = dict(row.arguments), dict[str, Any]()
+    if "groups" in arguments and arguments["groups"] == row.sources[0].output.channels > 1:
         arguments["groups"] = "$in_channels"
-    is_frozen = any(name.startswith("weight") for name in row.weights) and not any(
-        each.requires_grad for each in weights
-    )
-    common = {"freeze": True} if is_frozen and not row.shares else {}
+    own = [
+        name
+        for name in row.weights
+        if "running" not in name and "batches" not in name and not (row.shares and name == "weight")
+    ]
+    if frozen := [name for name in own if not row.weights[name].requires_grad]:
+        is_learning = "running_mean" in row.weights and row.call.target.training  # its statistics
+        common["freeze"] = True if frozen == own and not is_learning and not row.shares else frozen
     return _Item(
         row.kind, arguments, row.sources, [row], row.call.scopes, row.call.path if row.weights else "", common
     )

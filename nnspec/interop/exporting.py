@@ -59,6 +59,11 @@ def _python(
     if fitted:
         about.append("`safetensors.torch.load_model(model, 'model.safetensors')` loads the run's weights.")
         about.append("It takes preprocessed inputs; the run's preprocessing.json has what was fitted.")
+    elif weights := spec.model.weights:
+        name = Path(weights if isinstance(weights, str) else weights.path).name
+        about.append(
+            f"The spec starts from the weights in {name}. `Model()` does not; load them with safetensors."
+        )
     codecs = list(fitted.targets.values()) if fitted else []
     classes = codecs[0].classes if len(codecs) == 1 and codecs[0].kind == "classes" else None
     source = python_source(graph, about, classes, download=not fitted)

@@ -77,7 +77,7 @@ def _globally(rows: Rows, call: Call, row: Row, applies: bool) -> Row | None:
     return None
 
 
-def from_function(rows: Rows, value: Traced, row_of: Callable[[Traced], Row]) -> Row:
+def from_function(rows: Rows, value: Traced, row_of: Callable[[Traced], Row], is_training: bool) -> Row:
     call = value.call
     name = call.target if isinstance(call.target, str) else call.target.__name__
     name = name.strip("_")
@@ -91,6 +91,12 @@ def from_function(rows: Rows, value: Traced, row_of: Callable[[Traced], Row]) ->
         if name in names.split():
             return convert(function)
     cls = Layer.options.get(name)
+    if cls and issubclass(cls, Dropping):
+        given = function.given(*(("p", "mode", "training") if name == "drop_path" else ("p", "training")))
+        if given.get("mode") == "batch":
+            raise Inexpressible("`drop_path` drops rows, not whole batches")
+        if is_training and not given.get("training", True):
+            return function.x
     if cls and (
         issubclass(cls, Activation | Dropping)
         or "pool" in name
@@ -118,20 +124,20 @@ class _Function:
 
     def unchanged(self) -> Row:
         """An expanded tensor broadcasts to the same."""
-        if self.x.output.shape == self.value.shape[1:]:
+        if self.x.output.shape == (self.value.shape[1:] or (1,)):
             return self.x
         return self.rows.keep(
             Row("expanded", {}, [self.x], self.x.output.of(self.value.shape[1:]), self.call)
         )
 
     def reshaped(self, row: Row) -> Row:
-        old, new = row.output.shape, self.value.shape[1:]
-        if old == new:
+        old, new = row.output.shape, self.value.shape[1:] or (1,)
+        if old in (new, ()):
             return row
         for start in range(len(old)):
             if new == (*old[:start], math.prod(old[start:])):
                 return self.add("flatten", row, start_dim=start + 1)
-        return self.add("reshape", row, shape=new) if new else self.add("select", row, index=0)
+        return self.add("reshape", row, shape=new)
 
     def layer(self) -> Row:
         """A function takes its arguments in the order of the module of the same name."""
@@ -183,6 +189,9 @@ class _Function:
             and other.shape[-2:] == shape
             and whole.shape[-1] == shape[1]
         ):
+            whole = (
+                other[0] if other.dim() == 3 and len(other) > 1 and torch.equal(other[0], other[1]) else whole
+            )
             table, x = whole.reshape(-1, shape[1]), self.rows.facing(self.call, self.x, 1)
             length = None if len(table) == shape[0] else len(table)
             if torch.allclose(
@@ -200,7 +209,7 @@ class _Function:
         raise Inexpressible(f"no layer does `{self.name}` with a stored tensor of {list(other.shape)}")
 
     def concat(self) -> Row:
-        parts, dim = (self.call.args or [self.call.kwargs["tensors"]])[0], self.given("dim").get("dim", 0)
+        parts, dim = (self.call.args or [self.call.kwargs["tensors"]])[0], _dim_of(self.call)
         token = parts[0]
         if isinstance(token, torch.Tensor) and len(parts) == 2 and token.shape[1:-1] == (1,) and dim % 3 == 1:
             weights = {"weight": token[0].detach().requires_grad_()}
@@ -209,11 +218,7 @@ class _Function:
             raise Inexpressible("no layer joins a stored tensor to its input")
         sources = [self.row_of(each) for each in parts]
         for earlier in reversed(self.rows.all[-200:]):  # as in DenseNet: all of an earlier one, and more
-            if (
-                earlier.kind == "concat"
-                and earlier.call.args[:1]
-                and self.given("dim") == _dim_of(earlier.call)
-            ):
+            if earlier.kind == "concat" and earlier.call.args[:1] and dim == _dim_of(earlier.call):
                 joined = list(earlier.call.args[0])
                 if len(joined) < len(parts) and list(parts[: len(joined)]) == joined:
                     return self.add("concat", earlier, *sources[len(joined) :], dim=dim)
@@ -229,6 +234,8 @@ class _Function:
         elif self.name == "transpose" or given == ["mT"]:
             first, second = given if self.name == "transpose" else (-1, -2)
             order[first], order[second] = order[second], order[first]
+        elif self.name == "getattr":
+            raise Inexpressible(f"no layer does what `.{given[0]}` does")
         moved = [place for place, axis in enumerate(order) if place != axis]
         if len(moved) == 2:
             return self.add("transpose", self.x, dim0=moved[0], dim1=moved[1])
@@ -240,7 +247,7 @@ class _Function:
         if self.value.place or not isinstance(dims, int | tuple | list) or isinstance(dims, Traced):
             raise Inexpressible(f"no layer does this `{self.name}`")
         dims = sorted(each % (x.rank + 1) for each in ([dims] if isinstance(dims, int) else dims))
-        is_largest, keepdim = "max" in self.name, given.get("keepdim", False)
+        is_largest, keepdim = "max" in self.name, given.get("keepdim", False) or len(dims) == x.rank
         if dims == [axis + 1 for axis in range(x.rank) if axis != x.axis]:
             row = self.add("global_max_pool" if is_largest else "global_avg_pool", self.x, keepdim=keepdim)
         else:
@@ -258,6 +265,8 @@ class _Function:
         if any(not isinstance(each, int | slice | type(...) | None) for each in steps):
             raise Inexpressible("no layer indexes with a list or a tensor")
         steps = [each for each in steps if each is not None]
+        if len(self.call.args[0].shape) == 1:  # only new axes are possible
+            return self.reshaped(self.x)
         if ... in steps:
             steps[steps.index(...) : steps.index(...) + 1] = [slice(None)] * (
                 self.x.output.rank + 2 - len(steps)
@@ -294,8 +303,8 @@ class _Function:
         return oriented(self.rows, self.call, self.name, [self.x], weights, arguments)
 
 
-def _dim_of(call: Call) -> dict[str, Any]:
-    return dict(zip(["dim"], call.args[1:], strict=False)) | call.kwargs
+def _dim_of(call: Call) -> int:
+    return call.args[1] if call.args[1:] else call.kwargs.get("dim", call.kwargs.get("axis", 0))
 
 
 def _whole(view: torch.Tensor) -> torch.Tensor:

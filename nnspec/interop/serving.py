@@ -15,6 +15,7 @@ from nnspec.data.dense import Dense
 from nnspec.data.preprocessing import Preprocessing
 from nnspec.graph.graph import Graph
 from nnspec.interop.comparing import examples
+from nnspec.interop.sharing import unused
 from nnspec.model.views import scoring_view
 from nnspec.runs.predictions import answered
 from nnspec.training.objectives import Reader
@@ -45,6 +46,7 @@ class Serving(nn.Module):
         ]
         self.outputs += [f"{prefix}prediction" for prefix, each in pairs if each.has_classes]
         self.outputs = self.outputs or (["output"] if len(graph.outputs) == 1 else list(graph.outputs))
+        self.outputs = [unused(each, graph.inputs) for each in self.outputs]
         self.eval()
 
     def forward(self, *inputs: Tensor) -> Any:

@@ -16,6 +16,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 from nnspec.diagnostics import Refusal, Source, Span, SpecError
 
 _INSIDES = (str(Path(torch.__file__).parent) + "/", str(Path(__file__).parent) + "/", "<")
+_CONSTANT = ("new_zeros", "new_ones", "new_full", "new_tensor", "zeros_like", "ones_like")
 _KNOWN = ("shape", "ndim", "dtype", "device", "is_nested", "is_cuda", "is_meta", "requires_grad", "layout")
 
 
@@ -80,11 +81,19 @@ class _Proxy(fx.Proxy):
     def __iter__(self) -> Any:
         return (self[place] for place in range(len(self)))  # type: ignore[index]
 
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self.tracer.create_proxy("call_function", _assignment, (self, index, value), {})
+
     def __iadd__(self, other: Any) -> Any:
         return self.tracer.create_proxy("call_method", "add_", (self, other), {})
 
     def __imul__(self, other: Any) -> Any:
         return self.tracer.create_proxy("call_method", "mul_", (self, other), {})
+
+
+def _assignment(x: Tensor, index: Any, value: Any) -> Tensor:
+    x[index] = value
+    return x
 
 
 class _Tracer(fx.Tracer):
@@ -103,6 +112,8 @@ class _Tracer(fx.Tracer):
         if self.is_running:
             return forward(*args, **kwargs)
         path = (self.submodule_paths or {}).get(m, "").removeprefix("module").removeprefix(".")
+        if self.is_layer(m) and not any(isinstance(each, _Proxy) for each in tree_leaves((args, kwargs))):
+            return forward(*args, **kwargs)  # a constant, such as the embeddings of all positions
         if self.is_layer(m):
             return self.create_proxy("call_module", m, args, kwargs, name=path)
         self.count += 1
@@ -120,15 +131,11 @@ class _Tracer(fx.Tracer):
             )
 
         first = args[0] if args and isinstance(args[0], _Proxy) else None
-        if (
-            isinstance(target, nn.Embedding | nn.EmbeddingBag)
-            and first is not None
-            and first.value.is_floating_point()
-        ):
+        if isinstance(target, nn.Embedding | nn.EmbeddingBag) and first is not None:
             origin = first.traced
             while origin.call.args and isinstance(origin.call.args[0], Traced):
                 origin = origin.call.args[0]
-            if origin in self.inputs:
+            if origin in self.inputs and self.given[self.inputs.index(origin)].is_floating_point():
                 raise WantsIds(self.inputs.index(origin))
         values, keywords = mapped("value")
         version = first is not None and first.value._version
@@ -143,6 +150,8 @@ class _Tracer(fx.Tracer):
             self.is_running = False
         if target in ("item", "tolist", "numpy"):
             self.to_bool(first)
+        if getattr(target, "__name__", str(target)) in _CONSTANT:
+            return result
         traced, named = mapped("traced")
         proxies = self.proxies(
             Call(
@@ -213,7 +222,7 @@ def trace(module: nn.Module, inputs: Sequence[Tensor], is_layer: Callable[[nn.Mo
             found.append(self.module(*proxies))
 
     try:
-        with torch.no_grad():
+        with torch.enable_grad():
             tracer.trace(Root())
     except (SpecError, WantsIds):
         raise
@@ -227,6 +236,19 @@ def trace(module: nn.Module, inputs: Sequence[Tensor], is_layer: Callable[[nn.Mo
     outputs = found[0] if isinstance(found[0], tuple | list) else [found[0]]
     if not outputs or not all(isinstance(each, _Proxy) for each in outputs):
         raise Refusal(
-            "inexpressible", "the module must return a tensor made from its input, or a tuple of them"
+            "inexpressible", "the module must return a tensor made from its input, or a flat tuple of them"
         )
+    _freeze_unreached(module, [each.value for each in outputs])
     return Trace(tracer.inputs, tracer.values[len(inputs) :], [each.traced for each in outputs])
+
+
+def _freeze_unreached(module: nn.Module, outputs: list[Tensor]) -> None:
+    """What is used only under `no_grad` never trains."""
+    waiting, seen = [each.grad_fn for each in outputs], set[Any]()
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in seen:
+            seen.add(node)
+            waiting += [each for each, _ in node.next_functions]
+    reached = {id(each.variable) for each in seen if hasattr(each, "variable")}
+    for each in module.parameters():
+        each.requires_grad_(id(each) in reached)

@@ -151,6 +151,25 @@ MODULES = {
         Net(lambda s, x: (1 - F.interpolate(F.pad(x, (1, 1)), scale_factor=2)).sum((2, 3))[:, ::2]),
         [4, 2, 2],
     ),
+    "one score": (Net(lambda s, x: torch.sigmoid(s.fc(x).squeeze(1) * 5), fc=nn.Linear(4, 1)), [4]),
+    "dot product": (
+        Net(
+            lambda s, x: (s.a(x[:, 0]) * s.b(x[:, 1].long())).sum(1).sigmoid(),
+            a=nn.Embedding(9, 4),
+            b=nn.Embedding(9, 4),
+        ),
+        [2],
+    ),
+    "column": (Net(lambda s, x: torch.cat([x[:, -1].unsqueeze(1), x], axis=1)), [4]),
+    "positions": (
+        Net(lambda s, x: s.a(x) + s.b(torch.arange(x.shape[1])), a=nn.Embedding(9, 4), b=nn.Embedding(5, 4)),
+        [5],
+    ),
+    "new zeros": (
+        Net(lambda s, x: s.rnn(x, x.new_zeros(1, len(x), 3))[1][0], rnn=nn.GRU(4, 3, batch_first=True)),
+        [5, 4],
+    ),
+    "tied by hand": (Net(lambda s, x: F.linear(s.a(x), s.a.weight), a=nn.Embedding(9, 4)), [5]),
     "names": (
         Net(
             lambda s, x: s.graph(s.linear_2(s._modules["0"](x))),
@@ -211,7 +230,11 @@ def test_a_wrong_shape_and_a_hidden_difference_are_refused():
     assert "fails on [5]" in refusal(nnspec.from_module, nn.Linear(4, 2), [5])
     hooked = nn.Sequential(nn.Linear(4, 2))
     hooked[0].register_forward_hook(lambda module, inputs, output: output * 2)
-    assert "does not compute what the module does" in refusal(nnspec.from_module, hooked, [4])
+    assert "has a hook" in refusal(nnspec.from_module, hooked, [4])
+    assert "does not compute what the module does" in refusal(
+        nnspec.from_module, Net(lambda s, x: x * len(x)), [4]
+    )
+    assert "a list of sizes" in refusal(nnspec.from_module, hooked, 4)
     assert "batch axis" in refusal(nnspec.from_module, Net(lambda s, x: x - x.mean(0)), [4])
 
 
@@ -222,3 +245,49 @@ def test_an_imported_spec_trains():
         nnspec.run("sub.yaml", {"data.source": "iris", "train.optimizer.lr": 0.1}).metrics["test"]["accuracy"]
         > 0.7
     )
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (lambda s, x: F.linear(s.a(x), s.a.weight.t()), "`weight` of another layer"),
+        (lambda s, x: s.a(x).data, "`.data`"),
+        (lambda s, x: (y := s.a(x)).__setitem__((slice(None), 0), 0) or y, "`assignment`"),
+        (lambda s, x: s.small(x[:, :1]) + s.large(x[:, 1:2]), "an input of its own"),
+    ],
+)
+def test_what_would_train_differently_is_refused(function, words):
+    module = Net(function, a=nn.Linear(4, 4), small=nn.Embedding(3, 2), large=nn.Embedding(5, 2))
+    assert words in refusal(nnspec.from_module, module, [4])
+
+
+def test_the_spec_trains_what_the_module_trains_and_the_module_is_untouched():
+    def forward(self, x):
+        with torch.no_grad():
+            self.features = self.norm(self.backbone(x))
+        x = F.dropout(self.features, 0.1, training=False)
+        return self.head(F.dropout(x, 0.2) if self.training else x)
+
+    module = Net(forward, backbone=nn.Linear(4, 4), norm=nn.BatchNorm1d(4), head=nn.Linear(4, 2))
+    module.head.bias.requires_grad = False
+    built = nnspec.build(nnspec.from_module(module, [4]))
+    assert [name for name, each in built.named_parameters() if each.requires_grad] == ["head.weight"]
+    assert [each.p for each in built.modules() if isinstance(each, nn.Dropout)] == [0.2]
+    assert (
+        not hasattr(module, "features")
+        and not module.norm.running_mean.any()
+        and module.backbone.weight.requires_grad
+    )
+    built(torch.randn(8, 4))
+    assert built.norm.running_mean.any()
+    with pytest.warns(UserWarning, match="something else in training"):
+        nnspec.from_module(Net(lambda s, x: x.relu() if s.training else x.softmax(1)), [4])
+
+
+def test_a_script_is_imported_by_its_path():
+    write(
+        "01-random.py",
+        "import argparse, torch\nargparse.ArgumentParser().parse_args()\nnet = torch.nn.Linear(4, 3)",
+    )
+    assert process("import", "01-random.py:net", "--input", "4").returncode == 0
+    assert "already there" in refusal(nnspec.export, "net.yaml", "01-random.py")
