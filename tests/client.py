@@ -6,6 +6,7 @@ from pathlib import Path
 
 from lsprotocol import types as lsp
 from pygls.lsp.client import LanguageClient
+from pygls.workspace import TextDocument
 
 CURSOR = "‸"
 
@@ -54,9 +55,12 @@ class Editor:
 
     def edit(self, place, text):
         self.count += 1
+        document = TextDocument(self.uri, self.text)
+        document.apply_change(lsp.TextDocumentContentChangePartial(place, text))
+        self.text = document.source
         params = lsp.DidChangeTextDocumentParams(
             lsp.VersionedTextDocumentIdentifier(self.count, self.uri),
-            [lsp.TextDocumentContentChangePartial(place, text)],
+            [lsp.TextDocumentContentChangeWholeDocument(self.text)],
         )
         return self.diagnostics_after(lambda: self.client.text_document_did_change(params))
 

@@ -55,7 +55,9 @@ class Sweep(Settings):
 
     def combinations(self, *leave_out: str) -> float:
         kept = [each for path, each in self.space.items() if not path.startswith(leave_out)]
-        return math.prod(each.count if isinstance(each, Range) else len(each) for each in kept)
+        return math.prod(
+            each.count if isinstance(each, Range) else len(set(map(repr, each))) for each in kept
+        )
 
     @property
     def count(self) -> int:

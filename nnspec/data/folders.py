@@ -8,6 +8,7 @@ import numpy as np
 
 from nnspec.data.rows import Coded, Reading, Rows
 from nnspec.diagnostics import Refusal, plural
+from nnspec.diagnostics.text import legible
 
 SUFFIXES = (
     ".jpg",
@@ -67,7 +68,7 @@ def read_class_folders(folder: Path, notes: list[str] | None = None) -> Rows:
             f"skipped {plural(len(skipped), 'file')} that are not images in a class folder, such as `{skipped[0]}`"
         )
     codes = np.repeat(np.arange(len(classes)), [len(each) for each in classes.values()])
-    return Rows(f"`{folder}`", {"x": files, "y": Coded(codes, list(classes))}, files)
+    return Rows(f"`{folder}`", {"x": files, "y": Coded(codes, list(map(legible, classes)))}, files)
 
 
 def read_image_folder(folder: Path) -> Reading:

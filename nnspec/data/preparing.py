@@ -29,6 +29,7 @@ class Prepared:
     parts: dict[str, Part]  # `train`, and those of `validation` and `test` that exist
     signature: Signature
     notes: tuple[str, ...]  # what was inferred
+    held_out: str  # changes when other rows or other targets are scored
 
     def fingerprint(self) -> str:
         """Changes when anything that training or its scores depend on does."""
@@ -116,10 +117,24 @@ def prepare(
                 "invalid-data", f"the {name} part is too short for one window", at="data.source", help=help
             )
     notes.append("rows: " + ", ".join(f"{len(part):,} {name}" for name, part in parts.items()))
-    return Prepared(fitted, parts, fitted.signature(data, frozenset(parts) - {"train"}), tuple(notes))
+    signature = fitted.signature(data, frozenset(parts) - {"train"})
+    scored = [(rows, each) for name, each in chosen.items() if name != "train"]
+    scored += [(each, np.arange(each.count)) for each in held_out.values()]
+    return Prepared(fitted, parts, signature, tuple(notes), _digest(scored, goals, signature))
 
 
 Goals = dict[str, tuple[list[str], Task]]  # each target's columns and task
+
+
+def _digest(scored: list[tuple[Rows, Array]], goals: Goals, signature: Signature) -> str:
+    digest = zlib.crc32(repr([(each.task, each.width) for each in signature.targets.values()]).encode())
+    for rows, index in scored:
+        digest = zlib.crc32(index.tobytes(), digest)
+        for columns, task in goals.values():
+            for column in columns if task != "reconstruction" else ():
+                values = rows.labels(column).codes if task == "classification" else rows.numbers(column)
+                digest = zlib.crc32(values[index].tobytes(), digest)
+    return f"{digest:08x}"
 
 
 def _goals(request: Request, source: DataSource | None, rows: Rows) -> Goals:

@@ -1,5 +1,6 @@
 """Bytes to text."""
 
+import os
 from pathlib import Path
 
 from nnspec.diagnostics.errors import Refusal
@@ -16,3 +17,8 @@ def encoding_of(content: bytes, path: Path) -> str:
 
 def decode(content: bytes, path: Path) -> str:
     return content.decode(encoding_of(content, path)).removeprefix("\ufeff")
+
+
+def legible(name: str) -> str:
+    """A file's name can hold bytes that are no UTF-8, which no text file can."""
+    return os.fsencode(name).decode(errors="backslashreplace")

@@ -80,7 +80,8 @@ class _File:
         )
 
 
-server = LanguageServer("nnspec", __version__)
+# pygls counts lines as Python does, not as editors do, so it must not apply edits.
+server = LanguageServer("nnspec", __version__, lsp.TextDocumentSyncKind.Full)
 _files: dict[str, _File] = {}
 
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -25,17 +28,66 @@ _IDLE = (
     "train.track_test",
     "data.split.fold",
 )
+_WRITTEN = " as written"  # ends the key of a list of layers with their arguments
 _CHOICES = {place for place in FAMILIES.values() if not place.endswith("[]")}
+
+
+@dataclass
+class _Group:
+    """Runs of one setting on one version of the data."""
+
+    settings: dict[str, Any]
+    folds: int | None
+    runs: dict[tuple[int, int], tuple[RunFolder, dict[str, Any]]] = field(
+        default_factory=dict
+    )  # by fold and seed
+
+    def digests(self, key: str) -> dict[int, str | None]:
+        return {fold: record.get(key) for (fold, _), (_, record) in self.runs.items()}
 
 
 def compare(paths: Sequence[Path]) -> Comparison:
     """A folder of runs, from `--seeds` or `cv`, stands for all of them."""
-    folders = [
-        each for path in paths for each in sorted(mark.parent for mark in path.glob(f"*/{RECORD}")) or [path]
+    notes: list[str] = []
+    groups = _grouped(
+        [
+            each
+            for path in paths
+            for each in sorted(mark.parent for mark in path.glob(f"*/{RECORD}")) or [path]
+        ],
+        notes,
+    )
+    if not groups:
+        raise Refusal("invalid-run", "none of these runs is finished", help="go on with `nnspec resume`")
+    everything = [each.settings for each in groups]
+    differing = [
+        path
+        for path in dict.fromkeys(key for each in everything for key in each)
+        if not path.endswith(_WRITTEN) and _differs(path, everything)
     ]
-    groups: dict[str, list[tuple[RunFolder, dict[str, Any], dict[str, Any]]]] = {}
-    notes, seen, splits = [], set(), set()
-    for folder in map(RunFolder, folders):
+    found = []
+    for group in groups:
+        folders, records = zip(*group.runs.values(), strict=True)
+        found.append(
+            Setting(
+                _title([each.path for each in folders]),
+                [str(each.path) for each in folders],
+                {path: _shown(path, group.settings, everything) for path in differing},
+                records[0]["parameters"],
+                spreads([each["results"] for each in records]),
+                [each.history() for each in folders],
+            )
+        )
+    if len({repr((each.settings, each.folds)) for each in groups}) < len(groups):
+        notes.append("the data changed between runs that have the same settings")
+    if any(each.digests("held_out") != groups[0].digests("held_out") for each in groups):
+        return Comparison(found, [*notes, "these runs were not all scored on the same rows"])
+    return Comparison(found, [*notes, *_verdict(found, "test" if groups[0].folds else "validation")])
+
+
+def _grouped(paths: list[Path], notes: list[str]) -> list[_Group]:
+    groups: list[_Group] = []
+    for folder in map(RunFolder, paths):
         record = folder.record()
         if record["status"] != "finished":
             notes.append(f"`{folder.path}` is left out, because it is not finished")
@@ -46,41 +98,31 @@ def compare(paths: Sequence[Path]) -> Comparison:
             for path, value in _flat(document(spec), "")
             if not f"{path}.".startswith(tuple(f"{each}." for each in _IDLE))
         }
-        fold = spec.data.split.fold
-        key = repr((settings, fold and fold[1], None if fold else record["fingerprint"]))
-        if (key, spec.train.seed, str(fold)) in seen:
+        fold, folds = spec.data.split.fold or (0, None)
+        for group in groups:
+            is_same_data = group.digests("fingerprint").get(fold) in (None, record["fingerprint"])
+            if (group.settings, group.folds) == (settings, folds) and is_same_data:
+                break
+        else:
+            groups.append(group := _Group(settings, folds))
+        if (fold, spec.train.seed) in group.runs:
             notes.append(f"`{folder.path}` is left out, because it repeats another run's settings and seed")
-            continue
-        seen.add((key, spec.train.seed, str(fold)))
-        data = repr((spec.data.source, spec.data.split.model_copy(update={"fold": fold and fold[1:]})))
-        splits.add((data, None if fold else repr((spec.data, record["fingerprint"]))))
-        groups.setdefault(key, []).append((folder, record, settings))
-    if not groups:
-        raise Refusal("invalid-run", "none of these runs is finished", help="go on with `nnspec resume`")
-    if len({data for data, _ in splits}) > 1 or len(groups) > len(
-        {repr(each[0][2]) for each in groups.values()}
-    ):
-        notes.append("these runs were not all scored on the same rows")
-    everything = [each[0][2] for each in groups.values()]
-    differing = [
-        path
-        for path in dict.fromkeys(key for each in everything for key in each)
-        if _differs(path, everything)
-    ]
-    found = [
-        Setting(
-            _title([folder.path for folder, _, _ in runs]),
-            [str(folder.path) for folder, _, _ in runs],
-            {path: runs[0][2].get(path) for path in differing},
-            runs[0][1]["parameters"],
-            spreads([record["results"] for _, record, _ in runs]),
-            [folder.history() for folder, _, _ in runs],
-        )
-        for runs in groups.values()
-    ]
-    return Comparison(
-        found, notes + list(_verdict(found) if not any("same rows" in each for each in notes) else ())
-    )
+        group.runs.setdefault((fold, spec.train.seed), (folder, record))
+    return groups
+
+
+def _shown(path: str, own: dict[str, Any], everything: list[dict[str, Any]]) -> Any:
+    """Of lists of layers, only the stretch that differs."""
+    lists = [each.get(path + _WRITTEN, []) for each in everything]
+    if not (layers := own.get(path + _WRITTEN)):
+        return own.get(path)
+    start = _shared(lists)
+    end = _shared([each[start:][::-1] for each in lists])
+    return ", ".join(["..."] * bool(start) + layers[start : len(layers) - end] + ["..."] * bool(end))
+
+
+def _shared(lists: list[list[str]]) -> int:
+    return len(list(takewhile(lambda items: len(set(items)) == 1, zip(*lists, strict=False))))
 
 
 def _flat(value: Any, path: str) -> Iterator[tuple[str, Any]]:
@@ -93,6 +135,7 @@ def _flat(value: Any, path: str) -> Iterator[tuple[str, Any]]:
             next(iter(each.items())) if isinstance(each, dict) else (each, {}) for each in value
         ]
         yield path, " ".join(kind for kind, _ in items)
+        yield path + _WRITTEN, [f"{kind} {flow(given)}" if given else kind for kind, given in items]
         for place, (kind, given) in enumerate(items):
             fields = Layer.options[kind].model_fields if kind in Layer.options else {}
             defaults = {
@@ -123,10 +166,8 @@ def _title(paths: list[Path]) -> str:
     return str(paths[0].parent) if is_whole else f"{paths[0]} and {len(paths) - 1} more"
 
 
-def _verdict(settings: list[Setting]) -> Iterator[str]:
+def _verdict(settings: list[Setting], part: str) -> Iterator[str]:
     """On the first metric, of the validation rows; folds have only their held-out rows to go by."""
-    is_folded = all(Path(each.runs[0]).name.startswith("fold-") for each in settings)
-    part = "test" if is_folded else "validation"
     names = [
         name
         for name in settings[0].figures.get(part, {})
@@ -138,9 +179,13 @@ def _verdict(settings: list[Setting]) -> Iterator[str]:
     kind = name.rpartition(".")[2]
     sign = -1 if kind not in Metric.options or Metric.options[kind].maximize else 1
     first, second, *_ = sorted(settings, key=lambda each: sign * each.figures[part][name].mean)
-    chance = chance_of(first.figures[part][name], second.figures[part][name])
-    lead = f"{first.title} leads {second.title} in {part} {name}"
-    if chance is None:
+    figures = first.figures[part][name], second.figures[part][name]
+    chance, lead = chance_of(*figures), f"{first.title} leads {second.title} in {part} {name}"
+    if math.isclose(figures[0].mean, figures[1].mean):
+        yield f"{first.title} and {second.title} are level in {part} {name}"
+    elif all(each.std == 0 for each in figures):
+        yield f"{lead}, by the same margin in every run"
+    elif chance is None:
         yield f"{lead}; `run --seeds 5` on each would show whether that is chance"
     else:
         margin = "by more than" if chance < 0.05 else "but by no more than"

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import hashlib
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nnspec.diagnostics import Problems
+from nnspec.diagnostics import Problems, SpecError
+from nnspec.experiments.folders import STOPPED, finished_run, marked_folder
 from nnspec.experiments.intervals import spreads
 from nnspec.reports.experiments import Spread
 from nnspec.runs import exporting
-from nnspec.runs.execution import start
-from nnspec.runs.folder import new_folder, require_unused
 from nnspec.runs.planning import Loader
 from nnspec.runs.run import Run
 from nnspec.spec.loading import Spec, read_spec
+from nnspec.spec.long_form import to_yaml
 from nnspec.training.events import Decoding, Event, Noted, RunEnded, Stalled, Stepped, Watcher
+
+_MARK = "unfinished.json"
 
 
 @dataclass(frozen=True)
@@ -75,14 +78,27 @@ def _repeated(
         if isinstance(event, Decoding | Noted | Stalled | Stepped):
             watch(event)
 
-    if out:
-        require_unused(out)
     problems = Problems()
     specs = {name: read_spec(spec, each, problems) for name, each in changes.items()}
     problems.raise_errors()
-    loader.plan(next(iter(specs.values())), brief)  # nothing is written until the data has passed
-    folder, runs = new_folder(out, f"{spec.name}-{kind}"), []
-    for name, each in specs.items():
-        runs.append(Run(start(each, loader, folder / name, brief), loader=loader))
-        watch(RunEnded(runs[-1].path, runs[-1].metrics))
+    for name, each in reversed(specs.items()):  # nothing is written until the data of all has passed
+        try:
+            data, _ = loader.plan(each, brief)
+        except SpecError as error:
+            if kind == "seeds":
+                raise
+            raise SpecError(
+                [replace(one, notes=(*one.notes, f"in {name}")) for one in error.problems]
+            ) from None
+    text = "".join(map(to_yaml, specs.values()))
+    identity = {"specs": hashlib.sha256(text.encode()).hexdigest(), "data": data.fingerprint()}
+    folder, runs = marked_folder(out, f"{spec.name}-{kind}", _MARK, identity), []
+    try:
+        for name, each in specs.items():
+            runs.append(Run(finished_run(each, loader, folder / name, brief), loader=loader))
+            watch(RunEnded(runs[-1].path, runs[-1].metrics))
+    except KeyboardInterrupt:
+        watch(Noted(STOPPED))
+        raise
+    (folder / _MARK).unlink(missing_ok=True)
     return Repeated(folder, runs, spreads([each.metrics for each in runs]))

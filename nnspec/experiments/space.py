@@ -71,11 +71,8 @@ class Space:
         return self.tidied(trial.params)
 
     def tidied(self, params: Point) -> Point:
-        """Four digits are as good as seventeen, and can be read."""
         return {
-            path: float(f"{each:.4g}") if isinstance(each := params[path], float) else each
-            for path in self.distributions
-            if path in params
+            path: _legible(params[path], each) for path, each in self.distributions.items() if path in params
         }
 
     def values(self, point: Point) -> dict[str, Any]:
@@ -97,3 +94,12 @@ class Space:
         spec = read_spec(replace(self.spec, tree=apply(tree, changes, problems)), {}, problems)
         problems.raise_errors()
         return spec
+
+
+def _legible(value: Any, given: BaseDistribution) -> Any:
+    """Four digits are as good as seventeen, unless the range is narrow or the value is at its edge."""
+    if not isinstance(given, FloatDistribution):
+        return value
+    short = float(f"{value:.4g}")
+    is_near = not given.step and abs(short - value) <= (given.high - given.low) / 1000
+    return short if is_near and given.low <= short <= given.high else float(f"{value:.12g}")

@@ -21,21 +21,19 @@ from optuna.trial import FrozenTrial
 
 from nnspec.catalog import plugins
 from nnspec.diagnostics import Refusal, RunError
+from nnspec.experiments.folders import STOPPED, finished_run, marked_folder
 from nnspec.experiments.space import Space
 from nnspec.experiments.trials import Job, Worker, quiet_optuna
 from nnspec.graph.controls import figures
 from nnspec.outputs import write_output
 from nnspec.reports.experiments import Trial, sweep_page
-from nnspec.runs.execution import go_on, start
-from nnspec.runs.folder import RECORD, REPORT, new_folder
+from nnspec.runs.folder import REPORT
 from nnspec.runs.planning import Loader, located
 from nnspec.runs.run import Run
 from nnspec.spec.loading import Spec
 from nnspec.spec.long_form import document, to_yaml
 from nnspec.spec.sweeping import space_of
 from nnspec.training.events import Decoding, Event, Noted, TrialEnded, Watcher
-
-_MARK = "sweep.json"
 
 
 @dataclass(frozen=True)
@@ -63,7 +61,7 @@ def sweep(spec: Spec, given: Any, out: Path | None, jobs: int, storage: str | No
         if spec.train.devices > 1:
             raise Refusal("conflict", "a trial runs in one process", at="train.devices", help="use `--jobs`")
     identity = {"study": f"{spec.name}-{_digest(spec)}", "data": data.fingerprint()}
-    folder = _folder(out, spec.name, identity)
+    folder = marked_folder(out, f"{spec.name}-sweep", "sweep.json", identity)
     direction: Any = "maximize" if figures(graph.heads)[monitor.removeprefix("val_")] else "minimize"
     job = Job(
         spec,
@@ -72,6 +70,7 @@ def sweep(spec: Spec, given: Any, out: Path | None, jobs: int, storage: str | No
         storage,
         identity["study"],
         direction,
+        data.held_out,
         max(1, torch.get_num_threads() // jobs),
     )
     with quiet_optuna():
@@ -91,7 +90,7 @@ def sweep(spec: Spec, given: Any, out: Path | None, jobs: int, storage: str | No
                             told.add(slot)
                             watch(TrialEnded(_trial(worker.space, each), monitor, len(told), count))
         except KeyboardInterrupt:
-            watch(Noted("stopped; the same command goes on from here"))
+            watch(Noted(STOPPED))
             raise
         finished = worker.ledger.finished()
     trials = [_trial(worker.space, each) for each in finished.values()]
@@ -105,7 +104,8 @@ def sweep(spec: Spec, given: Any, out: Path | None, jobs: int, storage: str | No
         raise RunError(f"no trial finished; the first: {trials[0].cause}")
     best = worker.space.spec_at(worker.space.tidied(finished[ranked[0].number].params))
     with FileLock(folder / ".winner.lock"):
-        run = _trained(best, loader, folder / f"trial-{ranked[0].number}", remarks)
+        # Trials keep no weights. The winner is trained again, to the same ones, and only it is tested.
+        run = Run(finished_run(best, loader, folder / f"trial-{ranked[0].number}", remarks))
         write_output(folder / "best.yaml", to_yaml(best))
         write_output(folder / REPORT, sweep_page(spec.name, monitor, trials, ranked, run.metrics))
     return Swept(folder, monitor, trials, ranked[0], run)
@@ -121,36 +121,10 @@ def _digest(spec: Spec) -> str:
     return hashlib.sha256(f"{text}{spec.sweep.method}{spec.sweep.prune}".encode()).hexdigest()[:12]
 
 
-def _folder(out: Path | None, name: str, identity: dict[str, str]) -> Path:
-    """The one that holds this sweep already, or a new one."""
-    text = json.dumps(identity) + "\n"
-    for mark in [out / _MARK] if out else sorted(Path("runs").glob(f"*/{_MARK}")):
-        with suppress(OSError, ValueError):
-            if mark.read_text(encoding="utf-8") == text:
-                return mark.parent
-    if out and (out / _MARK).exists():
-        raise Refusal(
-            "invalid-run",
-            f"`{out}` holds a sweep of another spec, or of other data",
-            help="choose another folder",
-        )
-    write_output((folder := new_folder(out, f"{name}-sweep")) / _MARK, text)
-    return folder
-
-
 def _trial(space: Space, trial: FrozenTrial) -> Trial:
     return Trial(
         trial.user_attrs["slot"], space.values(space.tidied(trial.params)), **trial.user_attrs["outcome"]
     )
-
-
-def _trained(spec: Spec, loader: Loader, path: Path, watch: Watcher) -> Run:
-    """Trials keep no weights. The winner is trained again, to the same ones, and only it is tested."""
-    if not (path / RECORD).exists():
-        start(spec, loader, path, watch)
-    elif Run(path).record["status"] != "finished":
-        go_on(path, None, loader, watch)
-    return Run(path)
 
 
 @contextmanager

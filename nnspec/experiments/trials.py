@@ -49,6 +49,7 @@ class Job:
     storage: str | None
     study: str
     direction: Literal["minimize", "maximize"]
+    held_out: str  # the digest of the rows that every trial is scored on
     threads: int
 
 
@@ -57,7 +58,7 @@ class Worker:
         self.job, self.loader, self.watch, self.space = job, loader, watch, Space(job.spec)
         sweep, storage = self.space.sweep, open_storage(job.folder, job.storage)
         loader.runs = max(1, int(sweep.count // sweep.combinations(*_NOT_COMPILED_IN)))
-        pruner = optuna.pruners.MedianPruner(n_warmup_steps=math.ceil(job.spec.train.epochs / 3))
+        pruner = optuna.pruners.MedianPruner()
         self.study = optuna.create_study(
             storage=storage, study_name=job.study, direction=job.direction, pruner=pruner, load_if_exists=True
         )
@@ -139,11 +140,15 @@ class Worker:
                 curve.append(event.row[spec.train.monitor])
                 if self.space.sweep.prune:
                     trial.report(curve[-1], len(curve))
-                    if len(curve) < event.epochs and trial.should_prune():
+                    if event.epochs / 3 <= len(curve) < event.epochs and trial.should_prune():
                         raise optuna.TrialPruned
             self.watch(event)
 
-        with fresh_trainer(spec, self.loader, self.watch) as (trainer, _):
+        with fresh_trainer(spec, self.loader, self.watch) as (trainer, data):
+            if data.held_out != self.job.held_out:
+                raise Refusal("conflict", "it would be scored on other rows or targets than the spec is")
+            if _yardstick(spec) != _yardstick(self.job.spec):
+                raise Refusal("conflict", f"it changes what `{self.job.spec.train.monitor}` measures")
             trainer.parts = {name: part for name, part in trainer.parts.items() if name != "test"}
             if not trainer.monitor:
                 raise Refusal("conflict", "there are no validation rows")
@@ -152,6 +157,16 @@ class Worker:
             raise Diverged(f"`{trainer.monitor}` was never finite")
         value = trainer.sign * trainer.progress.best
         return {"status": "finished", "value": value, "parameters": trainer.graph.parameter_count}
+
+
+def _yardstick(spec: Spec) -> object:
+    """A variable can reach the settings that a path of the space may not name."""
+    train = spec.train
+    return train.monitor, train.monitor.endswith("loss") and (
+        train.loss,
+        train.loss_weights,
+        spec.data.normalize,
+    )
 
 
 @contextmanager

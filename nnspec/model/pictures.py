@@ -15,8 +15,8 @@ def image(pixels: Tensor, side: int = _SIDE) -> Image.Image:
     pixels = pixels.detach().float().cpu().nan_to_num()
     pixels = pixels.movedim(0, -1) if len(pixels) == 3 else pixels.mean(0)
     result = Image.fromarray((pixels.clamp(0, 1) * 255).round().byte().contiguous().numpy())
-    result.thumbnail((side, side))
-    return result
+    factor = min(1, side / max(result.size))
+    return result.resize((max(1, round(result.width * factor)), max(1, round(result.height * factor))))
 
 
 def stretched(values: Tensor) -> Tensor:

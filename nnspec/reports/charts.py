@@ -168,6 +168,6 @@ def _shape(form: str, points: list[tuple[float, float]], colour: str, floor: flo
 def _short(value: float) -> str:
     return (
         f"{value:,.0f}"
-        if 1e3 <= abs(value) < 1e7 and value == int(value)
-        else f"{value + 0:.6g}".replace("e-0", "e-")
+        if 1e3 <= abs(value) < 1e10 and value == int(value)
+        else f"{value + 0:.11g}".replace("e-0", "e-")
     )

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
 
 from nnspec.data.preprocessing import Part
-from nnspec.data.targets import Classes
-from nnspec.graph.graph import Graph, Head
+from nnspec.graph.graph import Graph
 from nnspec.reports.evidence import Evidence
 from nnspec.reports.health import Health
 from nnspec.runs.witness import Witness
@@ -21,10 +19,11 @@ from nnspec.training.scoring import Scorer
 from nnspec.training.world import World
 
 Results = dict[str, Figures | None]
-_TRAINING_ROWS = 2000  # that are scored again for a report, when none are held out
+_TRAINING_ROWS = 2000  # that are scored again, at most
+_SHUFFLES = 12
 
 
-def concluded(trainer: Trainer) -> tuple[Results, Evidence]:
+def concluded(trainer: Trainer) -> tuple[Results, Callable[[], Evidence]]:
     name = next(name for name in ("test", "validation", "train") if name in trainer.parts)
     part = trainer.parts[name]
     if name == "train":
@@ -34,7 +33,7 @@ def concluded(trainer: Trainer) -> tuple[Results, Evidence]:
     results = trainer.results({name: witness} if sees_all else {})
     if not sees_all:
         trainer.scorer.figures(part, World(), witness)
-    return results, Evidence(part=name, outputs=witness.answers(), stall=_stall(trainer, results))
+    return results, lambda: Evidence(part=name, outputs=witness.answers(), stall=_stall(trainer))
 
 
 def sampled(part: Part, most: int) -> Part:
@@ -47,9 +46,8 @@ def examined(graph: Graph, model: torch.fx.GraphModule, scorer: Scorer, part: Pa
     return probe(graph, model, batch, scorer.objectives)
 
 
-def _stall(trainer: Trainer, results: Results) -> str | None:
-    parts = [each for each in results.values() if each]
-    if not all(_is_at_chance(trainer, head, figures) for head in trainer.graph.heads for figures in parts):
+def _stall(trainer: Trainer) -> str | None:
+    if _heeds_its_input(trainer.scorer, trainer.parts["train"]):
         return None
     start = "the loss stayed at chance: the model does no better than ignoring its input."
     try:
@@ -64,24 +62,19 @@ def _stall(trainer: Trainer, results: Results) -> str | None:
     return f"{start} The probable layer is `{findings[0].layer}`. {causes}"
 
 
-def _is_at_chance(trainer: Trainer, head: Head, figures: Mapping[str, float]) -> bool:
-    prefix = f"{head.name}." if len(trainer.graph.heads) > 1 else ""
-    codec = trainer.feeder.preprocessing.targets[head.name]
-    if isinstance(codec, Classes):
-        shares = [count / sum(codec.counts) for count in codec.counts if count]
-        entropy = -sum(share * math.log(share) for share in shares)
-        noise = 2 * math.sqrt(max(shares) * (1 - max(shares)) / figures["rows"])
-        is_guessing = figures.get(f"{prefix}accuracy", 0) <= max(shares) + 0.01 + noise
-        return is_guessing and (
-            head.loss.kind in ("mse", "l1", "huber") or figures[f"{prefix}loss"] >= 0.98 * entropy
-        )
-    if head.task == "next_token":
-        return figures[f"{prefix}loss"] >= 0.98 * math.log(trainer.scorer.objectives[0].units)
-    if head.task == "multilabel":
-        shares = [each for each in getattr(codec, "shares", ()) if 0 < each < 1]
-        entropy = -sum(each * math.log(each) + (1 - each) * math.log(1 - each) for each in shares)
-        return (
-            figures[f"{prefix}loss"]
-            >= 0.98 * entropy / trainer.scorer.objectives[trainer.graph.heads.index(head)].units
-        )
-    return figures.get(f"{prefix}r2", 1) <= 0.01
+def _heeds_its_input(scorer: Scorer, part: Part) -> bool:
+    """A permutation test: whether some output's loss is lower against its own rows' targets than against others'."""
+    random, losses = torch.Generator().manual_seed(0), torch.zeros(len(scorer.objectives), 1 + _SHUFFLES)
+    index = part.index[torch.randperm(len(part), generator=random)[:_TRAINING_ROWS]]
+    for rows in index.split(min(128, max(4, scorer.batch_rows))):
+        batch = scorer.feeder.batch(part, rows)
+        for sums, each, scores, target in zip(
+            losses, scorer.objectives, scorer.scores(batch.inputs), batch.targets, strict=True
+        ):
+            y = each.answers(target)
+            others = (y[torch.randperm(len(y), generator=random)] for _ in range(_SHUFFLES))
+            sums += torch.stack([each.total(scores, y), *(each.total(scores, z) for z in others)]).cpu()
+        chance, noise = losses[:, 1:].mean(1), losses[:, 1:].std(1)
+        if (chance - losses[:, 0] > 0.005 * chance + 4 * noise).any():
+            return True
+    return bool((losses[:, 0] < 0.9 * chance).any())  # so few rows that nothing is significant

@@ -81,6 +81,7 @@ def _record(spec: Spec, graph: Graph, data: Prepared, decisions: Decisions) -> d
         "results": dict.fromkeys(("train", "validation", "test")),
         "data": list(data.notes),
         "fingerprint": data.fingerprint(),
+        "held_out": data.held_out,
         "decisions": asdict(decisions),
         "versions": {
             "nnspec": __version__,
@@ -163,7 +164,8 @@ def _train(spec: Spec, trainer: Trainer, folder: RunFolder, record: dict[str, An
             | {"status": status, "epochs": progress.epoch, "kept_epoch": progress.best_epoch or None, **more}
         )
         if status != "running":
-            folder.write(files.REPORT, folder.page(spec, trainer.graph))
+            with _optional("the report", watch):
+                folder.write(files.REPORT, folder.page(spec, trainer.graph))
 
     def briefing() -> Briefing:
         preprocessing = trainer.feeder.preprocessing.model_dump_json()
@@ -180,10 +182,14 @@ def _train(spec: Spec, trainer: Trainer, folder: RunFolder, record: dict[str, An
                     trainer.fit(folder, logging, must_stop)
                 results, evidence = concluded(trainer)
             folder.write_weights(trainer.kept)
-            folder.write(files.EVIDENCE, evidence.model_dump_json())
+            stall = None
+            with _optional("the report's examples", watch):
+                found = evidence()
+                folder.write(files.EVIDENCE, found.model_dump_json())
+                stall = found.stall
             note("finished", results=results)
-        if evidence.stall:
-            watch(Stalled(evidence.stall))
+        if stall:
+            watch(Stalled(stall))
     except KeyboardInterrupt:
         note("interrupted")
         watch(Noted(f"stopped; go on with `nnspec resume {folder.path}`"))
@@ -202,6 +208,15 @@ def _train(spec: Spec, trainer: Trainer, folder: RunFolder, record: dict[str, An
         raise Diverged(f"{error}. The last good weights are in `{folder.path}`") from None
     except RunError as error:
         raise RunError(f"{error}. Go on with `nnspec resume {folder.path}`") from None
+
+
+@contextmanager
+def _optional(what: str, watch: Watcher) -> Iterator[None]:
+    """Hours of training are not lost for a picture."""
+    try:
+        yield
+    except Exception as error:
+        watch(Noted(f"{what} could not be made: {error}"))
 
 
 @contextmanager

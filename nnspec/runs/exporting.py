@@ -11,6 +11,7 @@ import numpy as np
 from pydantic_core import to_json
 
 from nnspec.data.rows import Array
+from nnspec.diagnostics.text import legible
 from nnspec.outputs import finite, replacing, require_suffix
 
 Tables = Iterable[dict[str, Array]]
@@ -72,7 +73,9 @@ def _write_parquet(tables: Tables, path: Path) -> None:
     names: list[str] = []
     for table in tables:
         batch = {
-            f"c{index}": each.astype(str) if each.dtype.kind in "UO" else np.ascontiguousarray(each)
+            f"c{index}": np.array([legible(str(one)) for one in each.tolist()])
+            if each.dtype.kind in "UO"
+            else np.ascontiguousarray(each)
             for index, each in enumerate(table.values())
         }
         selected = ", ".join(

@@ -81,7 +81,9 @@ class RunFolder:
             partial = path.with_name(f".{name}.partial")
             try:
                 with partial.open("wb") as file:
-                    file.write(content.encode() if isinstance(content, str) else content)
+                    file.write(
+                        content.encode(errors="backslashreplace") if isinstance(content, str) else content
+                    )
                     file.flush()
                     os.fsync(file.fileno())
                 partial.replace(path)

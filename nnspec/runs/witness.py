@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from nnspec.data.columns import Corpus, Sentence, Vector
 from nnspec.data.dense import Dense
 from nnspec.data.preprocessing import Part
 from nnspec.data.targets import Amounts, Classes
-from nnspec.diagnostics.wording import number
+from nnspec.diagnostics.text import legible
 from nnspec.model.pictures import image, stretched
 from nnspec.reports import evidence
 from nnspec.reports.evidence import Answers, Example
@@ -119,8 +120,9 @@ class Witness:
             for title, (truth, guess) in zip(names, kept[places].permute(2, 1, 0), strict=False)
         ]
         worst = (kept[:, 0, 0] - kept[:, 1, 0]).abs().argsort(descending=True, stable=True)[:_SHOWN].tolist()
+        decimals = max(0, _decimals(kept[:, :, 0]) - 2)
         mistakes = [
-            self._example(place, number(float(kept[place, 0, 0])), number(float(kept[place, 1, 0])))
+            self._example(place, f"{kept[place, 0, 0]:,.{decimals}f}", f"{kept[place, 1, 0]:,.{decimals}f}")
             for place in worst
         ]
         feature = None if is_series else self._feature(places)
@@ -162,7 +164,7 @@ class Witness:
                 shown["text"] = (" " if codec.tokens == "word" else "").join(tokens)[:200]
         name = self.part.ids[int(self.part.index[place])]
         name = "/".join(Path(name).parts[-2:]) if isinstance(name, str | Path) else str(name)
-        return Example(id=name, truth=truth, guess=guess, chance=chance, **shown)
+        return Example(id=legible(name), truth=truth, guess=guess, chance=chance, **shown)
 
 
 def pixels(codec: Dense, x: Tensor) -> Tensor:
@@ -175,5 +177,12 @@ def _sample(count: int, most: int) -> Tensor:
     return torch.randperm(count, generator=torch.Generator().manual_seed(0))[:most]
 
 
+def _decimals(values: Tensor) -> int:
+    """For six digits of the values' range, however far from zero it lies."""
+    values = values.nan_to_num(0, 0, 0)
+    return 5 - math.floor(math.log10(float(values.max() - values.min()) or 1))
+
+
 def _rounded(values: Tensor) -> list[float]:
-    return [float(f"{each:.7g}") for each in values.tolist()]
+    decimals = _decimals(values)
+    return [round(each, decimals) for each in values.tolist()]

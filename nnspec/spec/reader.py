@@ -47,6 +47,7 @@ def parse(source: Source, problems: Problems, text: str | None = None) -> Node:
 class _Composer:
     def __init__(self, source: Source, problems: Problems, text: str) -> None:
         self.source, self.problems = source, problems
+        text = re.sub("[\x85\u2028\u2029]", " ", text)  # only YAML 1.1 ends a line at these
         self.events: Iterator[Any] = yaml.parse(text, Loader=yaml.CSafeLoader)
         self.anchors: dict[str, Node] = {}
         self.count = 0

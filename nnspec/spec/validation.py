@@ -13,6 +13,7 @@ from nnspec.catalog import limits
 from nnspec.catalog.choice import Settings
 from nnspec.catalog.sizes import UNKNOWN
 from nnspec.diagnostics import Problem, Problems, Refusal, Span, SpecError, closest, suggest
+from nnspec.diagnostics.text import legible
 from nnspec.spec.choices import read_choice
 from nnspec.spec.expected import takes, value_schema
 from nnspec.spec.nodes import Node, holds_unknown
@@ -128,7 +129,11 @@ class Validator:
             return self._each(slot.items, dict(enumerate(node.value)))
         if slot.path and isinstance(node.value, str) and node.value:
             folder = (node.origins[-1][1] if node.origins else node.span).source.folder
-            return os.path.normpath(folder / os.path.expanduser(node.value))  # noqa: PTH111
+            path = os.path.normpath(folder / os.path.expanduser(node.value))  # noqa: PTH111
+            if legible(path) != path:
+                message = f"`{legible(path)}` is not UTF-8, so a run could not store it"
+                raise Refusal("invalid-value", message, at=node.span, help="rename that folder")
+            return path
         return node.plain()
 
     def _each(self, slot: Slot, nodes: dict[Any, Node]) -> list[Any]:

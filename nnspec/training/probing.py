@@ -71,11 +71,17 @@ def probe(graph: Graph, model: fx.GraphModule, batch: Batch, objectives: Sequenc
     ]
     start = max([_scale(x) for x in batch.inputs if x.is_floating_point()], default=1.0)
     sizes = {name: math.sqrt(each.numel()) for name, each in values.items()}
+    aim = max([_scale(y) for y in batch.targets if y.is_floating_point()], default=1.0)
+    # A layer that starts at zero hides those before it, but only for one update.
+    is_opening = any(
+        name.endswith("weight") and not each.any() and name in gradients and gradients[name].any()
+        for name, each in weights.items()
+    )
     findings = [
-        _exploding(layers, start),
+        _exploding([each for each in layers if values[each.name].is_floating_point()], start, aim),
         _dead(layers, graph),
         _saturated(layers),
-        _gradients(layers, sizes),
+        _gradients([each for each in layers if each.gradient != 0 or not is_opening], sizes),
     ]
     drawn = list(graph.vertices.values())[:: math.ceil(len(layers) / MOST_DRAWN)]
     samples = [_sample(each, values[each.name]) for each in drawn]
@@ -107,11 +113,12 @@ def _sample(vertex: Vertex, value: Tensor) -> Sample:
     return Sample(vertex.name, (flat if len(flat) <= len(places) else flat[places]).tolist(), maps)
 
 
-def _exploding(layers: list[Reading], start: float) -> Finding | None:
+def _exploding(layers: list[Reading], start: float, aim: float) -> Finding | None:
+    """`start` is the scale of the inputs, and `aim` that of the targets."""
     if start > _EXPLODING:
         message = f"the inputs of `{layers[0].name}` have a scale of {start:,.0f}"
         return Finding("exploding activations", layers[0].name, message, "set `normalize: auto` under `data`")
-    first = next((each for each in layers if not each.activation <= _EXPLODING * max(1, start)), None)
+    first = next((each for each in layers if not each.activation <= _EXPLODING * max(1, start, aim)), None)
     if first is None:
         return None
     size = f"{first.activation:,.0f}" if first.activation < 1e9 else "infinity"
@@ -120,7 +127,7 @@ def _exploding(layers: list[Reading], start: float) -> Finding | None:
 
 
 def _dead(layers: list[Reading], graph: Graph) -> Finding | None:
-    classifying = {head.output for head in graph.heads if head.task != "regression"}
+    classifying = {head.output for head in graph.heads if head.task not in ("regression", "reconstruction")}
     for each in layers:
         if each.dead and each.name in classifying:
             message = (

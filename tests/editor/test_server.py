@@ -183,3 +183,10 @@ def test_no_request_fails_on_a_damaged_file(editor):
         answered += bool(editor.completions())
         editor.hover(), editor.definition(), editor.hints(), editor.actions()
     assert answered > 50
+
+
+@pytest.mark.parametrize("odd", ["\x85", "\u2028", "\u2029"])
+def test_only_a_newline_ends_a_line(editor, odd):
+    text = f"# pasted{odd}from a page\nmodel:\n  input: [4]\n  layers: [rellu]\n"
+    assert [each.range.start.line for each in editor.open(text)] == [3]
+    assert [each.span.line for each in problems(text)] == [4]

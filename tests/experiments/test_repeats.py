@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from support import SPECS, assert_same_weights, cli, mlp, process, refusal, writ
 
 import nnspec
 from nnspec.runs.planning import Loader
+from nnspec.training.events import Stepped
 
 
 def frame(seed):
@@ -129,12 +131,52 @@ def test_compare_names_only_what_differs():
         "train.optimizer.weight_decay": 0,
     }
     text = cli("compare", "a", "c", "-o", "a.html").stdout
-    assert (
-        "flatten linear relu linear" in text
-        and "not all scored on the same rows" in text
-        and "leads" not in text
-    )
+    assert "..., relu, ..." in text and "not all scored on the same rows" in text and "leads" not in text
     assert cli("compare", "a", "absent").exit_code == 2
+
+
+def notes(*runs):
+    return " ".join(json.loads(cli("compare", *runs, "--json").stdout)["notes"])
+
+
+def test_compare_shows_arguments_where_the_types_differ_too():
+    nnspec.run(mlp(), out="a")
+    nnspec.run(mlp(), {"model.layers.1": {"linear": 77}, "model.layers.2": "relu"}, out="b")
+    assert "77" in cli("compare", "a", "b").stdout
+
+
+@pytest.mark.parametrize("train", [nnspec.run, partial(nnspec.cross_validate, folds=2)])
+def test_compare_knows_which_rows_were_scored(train):
+    spec, rows = mlp({"table": {"path": "rows.csv", "target": "x"}}), frame(0)
+    rows.to_csv("rows.csv", index=False)
+    train(spec, out="first")
+    train(spec, {"data.source.drop": ["day"]}, out="fewer")
+    train(spec, {"train.early_stopping.patience": 9}, out="level")
+    rows.assign(x=rows.x**2).to_csv("rows.csv", index=False)
+    train(spec, out="changed")
+    train(spec, {"train.optimizer.lr": 0.1}, out="both")
+    assert "leads" in notes("first", "fewer") and "are level" in notes("first", "level")
+    assert notes("first", "both") == "these runs were not all scored on the same rows"
+    assert notes("first", "changed").startswith("the data changed between runs")
+
+
+@pytest.mark.parametrize("out", [None, "folds"])
+def test_the_same_command_finishes_a_stopped_cv(out):
+    def stop(event):
+        if isinstance(event, Stepped) and list(Path().glob("**/fold-2")):
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        nnspec.cross_validate(mlp(), folds=3, out=out, watch=stop)
+    (first,) = Path().glob("**/fold-1")
+    found, whole = nnspec.cross_validate(mlp(), folds=3, out=out), nnspec.cross_validate(mlp(), folds=3)
+    assert found.path == first.parent != whole.path and found.figures == whole.figures
+
+
+def test_an_impossible_fold_is_found_before_any_is_trained():
+    y = np.array([0, 1] * 20 + [2])
+    assert "in fold-" in refusal(nnspec.cross_validate, mlp(), folds=3, data=(np.eye(41), y))
+    assert not Path("runs").exists()
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adamw"])

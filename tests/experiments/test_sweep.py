@@ -206,3 +206,37 @@ def test_the_shipped_sweep():
         "secret"
         not in cli("sweep", SPECS / "tabular_sweep.yaml", "--storage", "nosuch://me:secret@/db").stderr
     )
+
+
+@pytest.mark.parametrize(
+    ("path", "values"),
+    [
+        ("data.split.seed", [0, 1]),
+        ("data.source", ["wine", "iris"]),
+        ("train.loss", ["cross_entropy", "mse"]),
+    ],
+)
+def test_a_variable_cannot_make_trials_incomparable(path, values):
+    spec = swept({"vars.any": values}, method="grid") | {"set": {path: "$any"}}
+    spec["vars"]["any"] = values[0]
+    assert [each.status for each in nnspec.sweep(spec).trials] == ["finished", "invalid"]
+
+
+def test_a_window_can_be_swept():
+    write("days.csv", "value\n" + "".join(f"{day % 7 / 3:.2f}\n" for day in range(200)))
+    spec = mlp({"series": {"path": "days.csv", "target": 0, "window": 5}})
+    found = nnspec.sweep(spec | {"sweep": {"space": {"data.source.window": [3, 8, 3]}}})
+    assert [each.status for each in found.trials] == ["finished", "finished"]
+
+
+def test_a_long_trial_gets_a_third_of_its_own_epochs():
+    space = {"train.optimizer.lr": [0.1, 0.09, 0.08, 0.07, 0.06, 1e-6], "train.epochs": [12]}
+    last = nnspec.sweep(swept(space, epochs=1, method="grid")).trials[-1]
+    assert (last.status, len(last.curve)) == ("pruned", 4)
+
+
+@pytest.mark.parametrize("step", [{}, {"step": 1e-5}])
+def test_values_stay_in_a_narrow_range(step):
+    space = {"vars.drop": {"min": 0.99996, "max": 0.99999, **step}}
+    values = {each.values["vars.drop"] for each in nnspec.sweep(swept(space, 1, trials=4)).trials}
+    assert len(values) == 4 and min(values) >= 0.99996 and max(values) <= 0.99999
