@@ -1,5 +1,6 @@
 """Faster ways to compute torch's functions on a CPU. They change rounding, and nothing else."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -10,11 +11,13 @@ from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
 from nnspec.model.fusible import BatchNorm, HalvingMaxPool
+from nnspec.model.tiles import Tiled
 from nnspec.model.winograd import Winograd
 
 LEAST_PRODUCT = 2**22  # mult-adds; below this, setting up oneDNN costs more than it saves
 _LEAST_CHANNELS = 32  # with fewer, Winograd's transforms cost more than they save
-TRACED = ("fusible", "winograd")  # these are faster only once compiled
+_MOST_KEYS = 128  # with more, the scores outweigh the other activations
+TRACED = ("attention", "fusible", "winograd")  # these are faster only once compiled
 
 
 @cache
@@ -82,18 +85,58 @@ def _conv2d(x: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> T
     return _BiasGradient.apply(F.conv2d(x, weight, bias.detach(), *settings), bias)
 
 
+def _is_3x3(x: Tensor, weight: Tensor, settings: tuple[Any, ...]) -> bool:
+    usual = ((1, 1), (1, 1), (1, 1), 1), ((1, 1), "same", (1, 1), 1)
+    return x.dim() == 4 and weight.shape[2:] == (3, 3) and settings in usual
+
+
+def _biased(output: Tensor, bias: Tensor | None) -> Tensor:
+    return output if bias is None else _BiasGradient.apply(output + bias.detach()[:, None, None], bias)
+
+
 def _winograd(x: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> Tensor | None:
     suits = (
-        settings in (((1, 1), (1, 1), (1, 1), 1), ((1, 1), "same", (1, 1), 1))
-        and weight.shape[2:] == (3, 3)
+        _is_3x3(x, weight, settings)
         and min(weight.shape[:2]) >= _LEAST_CHANNELS
         and x.shape[2] % 4 == 0
         and x.shape[2] > 4
     )
     if not suits:
         return _conv2d(x, weight, bias, *settings)
-    output = Winograd.apply(x, weight)
-    return output if bias is None else _BiasGradient.apply(output + bias.detach()[:, None, None], bias)
+    return _biased(Winograd.apply(x, weight, prefers_onednn()), bias)
+
+
+def _tiled(x: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> Tensor | None:
+    """The tiles must be wide, nearly full, and many enough to repay transforming the weights."""
+    channels, pixels = weight.shape[:2], math.prod(x.shape[2:])
+    suits = (
+        _is_3x3(x, weight, settings)
+        and math.prod(channels) >= _LEAST_CHANNELS * sum(channels)
+        and math.prod(size + -size % 4 for size in x.shape[2:]) <= pixels * 4 / 3
+        and len(x) * pixels >= max(1024, 4 * max(channels))
+        and x.is_contiguous(memory_format=torch.channels_last)
+    )
+    return _biased(Tiled.apply(x, weight), bias) if suits else _conv2d(x, weight, bias, *settings)
+
+
+def _attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0,
+    is_causal: bool = False,
+    **more: Any,
+) -> Tensor | None:
+    """On a short sequence, two batched products beat the fused kernel's many small ones."""
+    is_usual = not (more or dropout_p) and (attn_mask is None or attn_mask.dtype == torch.bool)
+    if not is_usual or key.shape[-2] > _MOST_KEYS:
+        return None
+    scores = query @ key.mT * query.shape[-1] ** -0.5
+    allowed = torch.ones(scores.shape[-2:], dtype=torch.bool).tril() if is_causal else attn_mask
+    if allowed is None:
+        return scores.softmax(-1) @ value
+    return scores.where(allowed, torch.finfo(scores.dtype).min).softmax(-1).where(allowed, 0) @ value
 
 
 def _batch_norm(
@@ -125,6 +168,8 @@ Kernel = Callable[..., Tensor | None]
 _KERNELS: dict[str, dict[Any, Kernel]] = {
     "onednn_products": {F.linear: _linear},
     "bias_gradients": {F.conv2d: _conv2d},
+    "tiles": {F.conv2d: _tiled},
+    "attention": {F.scaled_dot_product_attention: _attention},
     "fusible": {F.batch_norm: _batch_norm, F.max_pool2d: _max_pool2d},
     "winograd": {F.conv2d: _winograd},
 }

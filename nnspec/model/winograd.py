@@ -1,7 +1,7 @@
 """A 3x3 convolution with half the multiplications: Winograd's F(4, 3) down the rows.
 
 Six combinations of six input rows are each convolved with one row of taps, and combine into four output
-rows. Doing the same across the columns would halve the work again, but moves more memory than that saves.
+rows. Once compiled, doing the same across the columns gains no more, and takes three times as long to build.
 """
 
 import math
@@ -53,16 +53,25 @@ def _convolved(spread: Sequence[Tensor], weight: Tensor, height: int) -> Tensor:
     return _interleaved([m[0] + p + r, q + 2 * s, p + 4 * r, m[5] + q + 8 * s], height)
 
 
-def _weight_gradient(spread: Sequence[Tensor], gradient: Tensor, weight: Tensor) -> Tensor:
+def _taps_by_onednn(gradient: Tensor, x: Tensor) -> Tensor:
+    like = x.new_empty(gradient.shape[1], 3, 1, x.shape[1]).permute(0, 3, 1, 2)
+    return torch.ops.aten.convolution_backward(
+        gradient, x, like, None, [1, 1], _PADDING, [1, 1], False, [0, 0], 1, [False, True, False]
+    )[1]
+
+
+def _taps_by_products(gradient: Tensor, x: Tensor) -> Tensor:
+    """Twice as fast, where torch's matrix products run at the processor's full speed."""
+    gradient, x = gradient.permute(0, 2, 3, 1), x.permute(0, 2, 3, 1)
+    shifts = (gradient[:, 1:], x[:, :-1]), (gradient, x), (gradient[:, :-1], x[:, 1:])
+    return torch.stack([(a.flatten(1, 2).mT @ b.flatten(1, 2)).sum(0) for a, b in shifts], 2)[..., None]
+
+
+def _weight_gradient(spread: Sequence[Tensor], gradient: Tensor, by_onednn: bool) -> Tensor:
     a, b, c, d = _rows(gradient)
     p, q, r, s = a + c, b + d, a + 4 * c, b + 4 * d
-    like = weight[..., :1].contiguous(memory_format=torch.channels_last)
-    u = [
-        torch.ops.aten.convolution_backward(
-            _lines(each), x, like, None, [1, 1], _PADDING, [1, 1], False, [0, 0], 1, [False, True, False]
-        )[1]
-        for each, x in zip((a, p + q, p - q, r + 2 * s, r - 2 * s, d), spread, strict=True)
-    ]
+    lines = map(_lines, (a, p + q, p - q, r + 2 * s, r - 2 * s, d))
+    u = list(map(_taps_by_onednn if by_onednn else _taps_by_products, lines, spread))
     p, r = (u[1] + u[2]) / -6, u[3] + u[4]
     rows = [u[0] / 4 + p + r / 24, (u[2] - u[1]) / 6 + (u[3] - u[4]) / 12, p + r / 6 + u[5]]
     return torch.cat(rows, 3).transpose(2, 3)
@@ -72,17 +81,18 @@ class Winograd(torch.autograd.Function):
     """`conv2d(x, weight, padding=1)` for images whose height is a multiple of 4. It is fast only once compiled."""
 
     @staticmethod
-    def forward(context: Any, x: Tensor, weight: Tensor) -> Tensor:
-        spread = _spread_input(x)
+    def forward(context: Any, x: Tensor, weight: Tensor, by_onednn: bool) -> Tensor:
+        spread, context.by_onednn = _spread_input(x), by_onednn
         context.save_for_backward(weight, *spread)
         return _convolved(spread, weight, x.shape[2])
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         weight, *spread = context.saved_tensors
-        for_input, for_weight = context.needs_input_grad
+        for_input, for_weight, _ = context.needs_input_grad
         turned = weight.flip(2, 3).transpose(0, 1)
         return (
             _convolved(_spread_input(gradient), turned, gradient.shape[2]) if for_input else None,
-            _weight_gradient(spread, gradient, weight) if for_weight else None,
+            _weight_gradient(spread, gradient, context.by_onednn) if for_weight else None,
+            None,
         )

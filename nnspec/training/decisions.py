@@ -129,7 +129,10 @@ def _kernels(graph: Graph, train: Train, is_compiled: bool) -> list[str]:
     return [
         *(["onednn_products"] if has_products and kernels.prefers_onednn() else []),
         *(["bias_gradients"] if has_images else []),
-        *(kernels.TRACED if has_images and is_compiled else []),
+        # With wider vectors, oneDNN's direct convolution is too fast for the tiles to gain.
+        *(["tiles"] if has_images and torch.backends.cpu.get_cpu_capability() == "AVX2" else []),
+        *(["fusible", "winograd"] if has_images and is_compiled else []),
+        *(["attention"] if is_compiled else []),
     ]
 
 

@@ -1,6 +1,7 @@
 """Each rewrite of the training view computes what torch does, forward and backward."""
 
 from copy import deepcopy
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -32,11 +33,40 @@ def images(*shape):
     return torch.randn(shape, dtype=torch.float64).contiguous(memory_format=torch.channels_last)
 
 
+@pytest.mark.parametrize("by_onednn", [True, False])
 @settings(max_examples=20)
 @given(st.integers(1, 9), st.sampled_from([8, 12, 28]), st.integers(1, 9), st.sampled_from([1, "same"]))
-def test_winograd(rows, height, width, padding):
+def test_winograd(by_onednn, rows, height, width, padding):
     layer = nn.Conv2d(32, 35, 3, padding=padding, bias=False).double()
-    assert_same(layer, "winograd", images(rows, 32, height, width), "Winograd")
+    with patch.object(kernels, "prefers_onednn", lambda: by_onednn):
+        assert_same(layer, "winograd", images(rows, 32, height, width), "Winograd")
+
+
+@settings(max_examples=20)
+@given(st.integers(22, 60), st.sampled_from([7, 8, 14]), st.sampled_from([7, 12, 15]))
+def test_tiles(rows, height, width):
+    layer = nn.Conv2d(64, 65, 3, padding=1, bias=False).double()
+    assert_same(layer, "tiles", images(rows, 64, height, width), "Tiled")
+
+
+@pytest.mark.parametrize("bias", [True, False])
+def test_tiles_round_little_in_32_bits_and_can_be_written_over(bias):
+    layers = nn.Sequential(nn.Conv2d(64, 64, 3, padding=1, bias=bias), nn.ELU(inplace=True))
+    assert_same(layers, "tiles", images(16, 64, 8, 8).float(), "Elu", tolerance=2e-3)
+
+
+@pytest.mark.parametrize("causal", [True, False])
+@pytest.mark.parametrize("lengths", [None, [5, 2, 0]])
+def test_attention(causal, lengths):
+    class Attending(nn.Linear):
+        def forward(self, x):
+            mask = lengths and (torch.arange(5) < torch.tensor(lengths)[:, None])[:, None, None]
+            key, value = super().forward(x).chunk(2, -1)
+            return nn.functional.scaled_dot_product_attention(
+                x, key, value, mask, is_causal=causal and not lengths
+            )
+
+    assert_same(Attending(4, 8).double(), "attention", torch.randn(3, 2, 5, 4).double(), "UnsafeView")
 
 
 def test_winograd_rounds_little_in_32_bits():
@@ -44,13 +74,13 @@ def test_winograd_rounds_little_in_32_bits():
     assert_same(layer, "winograd", images(4, 64, 8, 8).float(), "_BiasGradient", tolerance=3e-4)
 
 
-@pytest.mark.parametrize("name", ["winograd", "bias_gradients"])
+@pytest.mark.parametrize("name", ["winograd", "tiles", "bias_gradients"])
 @pytest.mark.parametrize(
     "settings", [{"stride": 2}, {"dilation": 2}, {"groups": 2}, {"padding_mode": "reflect"}, {"padding": 0}]
 )
 def test_other_convolutions_stay_direct(name, settings):
     layer = nn.Conv2d(64, 64, 3, **{"padding": 1} | settings).double()
-    assert_same(layer, name, images(2, 64, 8, 8), "_BiasGradient")
+    assert_same(layer, name, images(16, 64, 8, 8), "_BiasGradient")
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this build of torch has no oneDNN")
