@@ -18,7 +18,7 @@ lint: .venv/installed-dev
 # About an hour. NNSPEC_DATA must hold MNIST and CIFAR-10, or they are downloaded.
 bench: .venv/installed
 	$(BIN)/pip install --quiet --editable '.[bench]'
-	$(BIN)/python bench/run.py
+	$(BIN)/python bench/run.py --chart docs/pictures/speed.svg
 
 # The README's pictures. It needs Chromium.
 pictures: .venv/installed-dev

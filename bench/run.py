@@ -96,6 +96,34 @@ def table(title, rows):
     print("\n".join(f"| {' | '.join(line)} |" for line in lines), end="\n\n")
 
 
+def lead(workload, ours, figure=steady):
+    """Over the best peer."""
+    finals = workload["finals"]
+    return min(figure(each) for peer, each in finals.items() if peer not in (*OURS, TUNED)) / figure(
+        finals[ours]
+    )
+
+
+def draw(workloads, path):
+    from nnspec.reports.markup import tag
+    from nnspec.reports.svg import GREY, PALETTE, label, picture, save
+
+    leads = {name: [lead(each, who) for who in OURS] for name, each in workloads.items()}
+    unit, height = 440 / max(map(max, leads.values())), 60 + 40 * len(leads)
+    parts = [label(8, 18, "Speed of an epoch, against the best peer", font_size=13, font_weight="bold")]
+    for place, title in enumerate(("default settings", "compile: true")):
+        parts.append(label(400 + 110 * place, 18, title, fill=PALETTE[place]))
+    for row, (name, pair) in enumerate(leads.items()):
+        parts.append(label(92, 54 + 40 * row, name, "end"))
+        for place, value in enumerate(pair):
+            top, width = 34 + 40 * row + 16 * place, round(value * unit)
+            parts.append(tag("rect", x=100, y=top, width=width, height=14, fill=PALETTE[place]))
+            parts.append(label(106 + width, top + 11, f"{value:.2f}x"))
+    level = round(100 + unit)
+    parts.append(tag("path", d=f"M{level} 28V{height - 24}", stroke=GREY, stroke_dasharray="3 3"))
+    save(picture(600, height, "speed", parts, label(level, height - 8, "the best peer", "middle")), path)
+
+
 def report(found):
     workloads, peak = found["workloads"], found["peak"]
 
@@ -112,13 +140,7 @@ def report(found):
         return lambda results: median(result[key] for result in results)
 
     def ratio(ours, figure):
-        def cell(each):
-            best = min(
-                figure(results) for peer, results in each["finals"].items() if peer not in (*OURS, TUNED)
-            )
-            return f"{best / figure(each['finals'][ours]):.2f}x"
-
-        return cell
+        return lambda each: f"{lead(each, ours, figure):.2f}x"
 
     def trio(figure, form):
         return lambda each: " / ".join(
@@ -180,6 +202,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--json", type=Path, default=Path("bench.json"))
     parser.add_argument("--data", type=Path, help="keeps the workloads' arrays for the next time")
+    parser.add_argument("--chart", type=Path, help="draws the ratios, into a .svg or .png file")
     options = parser.parse_args()
     found = {"peak": peak_flops(), "workloads": {}, "predict": {}, "sweep": {}}
     with tempfile.TemporaryDirectory() as scratch:
@@ -204,6 +227,8 @@ def main():
             found["peak"] = max(found["peak"], peak_flops())
             options.json.write_text(json.dumps(found))
     report(found)
+    if options.chart:
+        draw(found["workloads"], options.chart)
 
 
 if __name__ == "__main__":
