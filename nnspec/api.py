@@ -1,7 +1,5 @@
 """The stages, joined. torch is imported only by the functions that need it."""
 
-from __future__ import annotations
-
 import atexit
 import os
 import sys

@@ -10,7 +10,7 @@ import typing
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar, overload
+from typing import Any, ClassVar, overload
 
 from pydantic import ConfigDict, Field, create_model
 
@@ -25,8 +25,6 @@ ENTRY_POINTS = "nnspec.layers"
 # Constructor arguments that are inferred, by the axis they measure; None is the channels or features.
 INPUT_SIZES = {"in_features": -1, "input_size": -1, "embed_dim": -1, "d_model": -1, "in_channels": 0}
 INPUT_SIZES_BY_LAYOUT = ("num_features", "num_channels")
-
-Module = TypeVar("Module", bound=type)
 
 
 class Plugin(Opaque):
@@ -63,9 +61,11 @@ class Plugin(Opaque):
 
 
 @overload
-def layer(module: Module, /) -> Module: ...
+def layer[Module: type](module: Module, /) -> Module: ...
 @overload
-def layer(module: str | None = None, /, *, name: str | None = None) -> typing.Callable[[Module], Module]: ...
+def layer[Module: type](
+    module: str | None = None, /, *, name: str | None = None
+) -> typing.Callable[[Module], Module]: ...
 def layer(module: Any = None, /, *, name: str | None = None) -> Any:
     """Register an `nn.Module` class as a layer, under its name in snake_case or under `name`.
 

@@ -1,7 +1,5 @@
 """What the data gives a model and asks of it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal
 

@@ -51,7 +51,7 @@ def differ(left: int, right: int) -> bool:
 
 
 def shapes_differ(left: Shape, right: Shape) -> bool:
-    return len(left) != len(right) or any(map(differ, left, right))
+    return len(left) != len(right) or any(map(differ, left, right, strict=True))
 
 
 def show(shape: Iterable[int]) -> str:

@@ -1,7 +1,5 @@
 """What is known about a tensor before it exists, and torch calls as plain data."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """The commands that train many times, and the one that compares."""
 
-from __future__ import annotations
-
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING

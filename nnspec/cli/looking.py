@@ -1,7 +1,5 @@
 """The commands that show what a model is and how it trained."""
 
-from __future__ import annotations
-
 import textwrap
 from dataclasses import asdict
 from pathlib import Path

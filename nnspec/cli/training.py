@@ -1,7 +1,5 @@
 """The commands that train."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING

@@ -1,7 +1,5 @@
 """Showing a run's events: a bar with the time left on a terminal, and plain lines elsewhere."""
 
-from __future__ import annotations
-
 import ctypes
 import sys
 import time

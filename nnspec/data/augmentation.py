@@ -178,7 +178,7 @@ def mixed(
     inside = None
     if isinstance(step, steps.Cutmix):
         height, width = inputs[0].shape[2:]
-        heights, widths = (np.sqrt(share) * height).round(), (np.sqrt(share) * width).round()
+        heights, widths = ((np.sqrt(share) * size).round().astype(int) for size in (height, width))
         inside = _inside(
             inputs[0],
             random.integers(height - heights + 1),

@@ -22,7 +22,7 @@ class Batch(NamedTuple):
     inputs: tuple[Tensor, ...]
     targets: tuple[Tensor, ...]
 
-    def cut(self, start: int, end: int) -> "Batch":
+    def cut(self, start: int, end: int) -> Batch:
         return Batch(tuple([x[start:end] for x in self.inputs]), tuple([y[start:end] for y in self.targets]))
 
 

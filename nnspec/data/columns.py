@@ -1,7 +1,5 @@
 """Inputs that are made from a table's columns."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections import Counter

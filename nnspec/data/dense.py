@@ -1,7 +1,5 @@
 """Inputs that are arrays of numbers: images, and everything else that comes with a shape."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Decoding image files: one decoder for training, evaluation and prediction, with a cache."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 import os

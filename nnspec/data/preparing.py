@@ -1,7 +1,5 @@
 """From a spec's `data` to encoded parts: read, split, fit, encode."""
 
-from __future__ import annotations
-
 import zlib
 from dataclasses import dataclass, replace
 

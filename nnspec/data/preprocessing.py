@@ -1,7 +1,5 @@
 """Everything that was fitted on the training rows. It is the one path from rows to tensors."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

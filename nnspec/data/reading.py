@@ -1,7 +1,5 @@
 """Reading a source, or new data for a trained model. Libraries for tables load only when one is read."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Rows as a source reads them, before anything is fitted."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence

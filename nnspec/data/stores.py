@@ -1,7 +1,5 @@
 """Where encoded rows wait: a tensor in memory, a mapped file, or a user's `Dataset`."""
 
-from __future__ import annotations
-
 import math
 import mmap
 import os

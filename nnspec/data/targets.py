@@ -1,7 +1,5 @@
 """Targets: which task they pose, and how they are encoded."""
 
-from __future__ import annotations
-
 import math
 from typing import Literal
 

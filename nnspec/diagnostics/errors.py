@@ -1,7 +1,5 @@
 """How problems travel: raised bare, located by a caller, collected, and raised together."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 

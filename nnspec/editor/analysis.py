@@ -1,7 +1,5 @@
 """What the front end makes of a file that is being edited."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Quick fixes: the repairs that a diagnostic spells out, as edits. Each is tried before it is offered."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import NamedTuple

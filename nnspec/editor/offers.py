@@ -1,7 +1,5 @@
 """The words that can stand at a place in a spec. Completion lists them; hover and definition look one up."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass

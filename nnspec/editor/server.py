@@ -1,7 +1,5 @@
 """The Language Server Protocol, on pygls."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Runs side by side. Those that differ only in their seed count as one setting. It reads no weights."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field

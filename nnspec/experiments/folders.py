@@ -1,7 +1,5 @@
 """The folder of an experiment, which the same command finds again after a stop."""
 
-from __future__ import annotations
-
 import json
 from contextlib import suppress
 from pathlib import Path

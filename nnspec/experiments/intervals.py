@@ -1,7 +1,5 @@
 """Means over runs, and how sure they are."""
 
-from __future__ import annotations
-
 import math
 import statistics
 from collections.abc import Mapping, Sequence

@@ -4,8 +4,6 @@ A worker claims a slot by adding a trial that names the slot and the attempt. If
 wins and the others withdraw. A slot whose worker has died is claimed again, as the next attempt.
 """
 
-from __future__ import annotations
-
 import threading
 import time
 import uuid
@@ -24,6 +22,7 @@ from optuna.trial import FrozenTrial, TrialState
 from nnspec.diagnostics import Refusal
 
 BEAT_SECONDS = 10  # a worker in another folder is dead after six beats' silence
+_STATES = {"finished": TrialState.COMPLETE, "pruned": TrialState.PRUNED}
 _MOST_DEATHS = 3  # then the trial itself is taken for the cause
 
 
@@ -56,6 +55,9 @@ class Ledger:
         (self.locks / f"{self.worker}.known").touch()
         with FileLock(self.locks / self.worker):
             yield
+        for trial in self.finished().values():
+            if trial.state == TrialState.RUNNING:  # its worker was killed between the two writes
+                self.close(trial.number)
 
     def slots(self) -> dict[int, list[FrozenTrial]]:
         """The winning claim of each attempt, in order."""
@@ -83,14 +85,10 @@ class Ledger:
             if earlier and earlier[-1].state == TrialState.RUNNING:
                 deaths = 1 + sum(not each.user_attrs.get("stopped") for each in earlier[:-1])
                 if deaths >= _MOST_DEATHS:
-                    self.close(
-                        earlier[-1].number,
-                        TrialState.FAIL,
-                        status="failed",
-                        cause=f"its process died {deaths} times",
-                    )
+                    outcome = {"status": "failed", "cause": f"its process died {deaths} times"}
+                    self.close(earlier[-1].number, outcome=outcome)
                     continue
-                self.close(earlier[-1].number, TrialState.FAIL)
+                self.close(earlier[-1].number)
                 if _is_done(self.slots()[slot][len(earlier) - 1]):  # it finished just before its worker left
                     continue
             attributes = {"slot": slot, "attempt": len(earlier), "worker": self.worker}
@@ -102,16 +100,16 @@ class Ledger:
             trial = optuna.Trial(fresh, self.storage.create_new_trial(self.id, claim))
             if self.slots()[slot][len(earlier)].number == trial.number:
                 return trial, {path: value for each in earlier for path, value in each.params.items()}
-            self.close(trial.number, TrialState.FAIL)
+            self.close(trial.number)
 
-    def close(self, number: int, state: TrialState, **outcome: Any) -> None:
-        """It does nothing if another worker has given the trial up for dead."""
+    def close(self, number: int, **attributes: Any) -> None:
+        """With no `outcome`, the slot is free again. It does nothing if the trial is closed already."""
         trial = self.storage.get_trial_id_from_study_id_trial_number(self.id, number)
         with suppress(UpdateFinishedTrialError):
-            if outcome:
-                self.storage.set_trial_user_attr(
-                    trial, "stopped" if "stopped" in outcome else "outcome", outcome
-                )
+            for name, value in attributes.items():
+                self.storage.set_trial_user_attr(trial, name, value)
+            outcome = self.storage.get_trial(trial).user_attrs.get("outcome", {})
+            state = _STATES.get(outcome.get("status"), TrialState.FAIL)
             self.storage.set_trial_state_values(
                 trial, state, [outcome["value"]] if "value" in outcome else None
             )

@@ -1,7 +1,5 @@
 """The range test: one short run whose learning rate climbs until the loss blows up."""
 
-from __future__ import annotations
-
 import math
 from itertools import count
 from typing import Any

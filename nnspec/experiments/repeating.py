@@ -1,7 +1,5 @@
 """The same spec several times, as ordinary runs: on each fold, or from each seed."""
 
-from __future__ import annotations
-
 import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """A sweep's space, for Optuna; and the spec of one point in it."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

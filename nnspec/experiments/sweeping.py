@@ -1,7 +1,5 @@
 """A sweep from its start to its winner."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

@@ -1,7 +1,5 @@
 """A sweep's worker. `python -m` on this module is how the first starts the others."""
 
-from __future__ import annotations
-
 import math
 import pickle
 import signal
@@ -18,7 +16,6 @@ import optuna
 import torch
 from optuna.exceptions import UpdateFinishedTrialError
 from optuna.samplers import BaseSampler, PartialFixedSampler, RandomSampler, TPESampler
-from optuna.trial import TrialState
 
 from nnspec.catalog import plugins
 from nnspec.diagnostics import Refusal, RunError, SpecError
@@ -109,14 +106,13 @@ class Worker:
         }
 
     def _run(self, trial: optuna.Trial, earlier: Point) -> None:
-        started, curve, state = time.monotonic(), list[float](), TrialState.FAIL
+        started, curve = time.monotonic(), list[float]()
         outcome: dict[str, Any] = {}
         try:
             with self.ledger.beating(trial):
                 outcome = self._trained(trial, self.space.spec_at(self._point(trial, earlier)), curve)
-            state = TrialState.COMPLETE
         except optuna.TrialPruned:
-            state, outcome = TrialState.PRUNED, {"status": "pruned"}
+            outcome = {"status": "pruned"}
         except SpecError as error:
             outcome = {
                 "status": "invalid",
@@ -127,12 +123,11 @@ class Worker:
         except UpdateFinishedTrialError:  # this worker was silent for so long that another took the slot
             return
         except KeyboardInterrupt:
-            self.ledger.close(trial.number, TrialState.FAIL, stopped=True)
+            self.ledger.close(trial.number, stopped=True)
             raise
         curve = [each for each in curve if math.isfinite(each)]
-        self.ledger.close(
-            trial.number, state, **outcome, curve=curve, seconds=round(time.monotonic() - started, 3)
-        )
+        seconds = round(time.monotonic() - started, 3)
+        self.ledger.close(trial.number, outcome=outcome | {"curve": curve, "seconds": seconds})
 
     def _trained(self, trial: optuna.Trial, spec: Spec, curve: list[float]) -> dict[str, Any]:
         def watch(event: Event) -> None:

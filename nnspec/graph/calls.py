@@ -1,7 +1,5 @@
 """An item's copies, and a block's arguments."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The walk through a spec's layers: blocks, copies and groups become one flat list of vertices."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """The names that `from`, `reuse`, `tie` and `outputs` can see."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """The flat, named graph that everything after the front end reads."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Adding one layer to the graph: its sizes, its shape, its parameters."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import replace

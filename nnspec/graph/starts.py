@@ -1,7 +1,5 @@
 """Which initialiser each parameter gets, and which parameters are frozen."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The `__init__` and the `forward` of one instance of a class."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field

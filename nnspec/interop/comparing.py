@@ -1,7 +1,5 @@
 """Nothing is exported or imported until it has given the same outputs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """From traced calls to rows. torch's modules are read through the catalogue: their attributes are its arguments."""
 
-from __future__ import annotations
-
 import math
 from functools import cache
 from typing import Any, NamedTuple

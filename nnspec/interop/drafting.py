@@ -1,7 +1,5 @@
 """Rows as a readable spec: submodules that repeat become blocks, and what a spec infers is left out."""
 
-from __future__ import annotations
-
 import keyword
 import re
 from collections import Counter

@@ -1,7 +1,5 @@
 """Writing a model as Python, ONNX or pt2. Each file is read back and compared before it takes its name."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -42,7 +40,7 @@ def export(
                 original, copy = serving, (_onnx if to == "onnx" else _pt2)(serving, partial)  # type: ignore[assignment]
                 batches = [serving.examples(rows) for rows in _CHECKED_ROWS]
             fault = next(filter(None, (difference(original, copy, each) for each in batches)), None)
-        except (SpecError, OSError):
+        except SpecError, OSError:
             raise
         except Exception as error:  # whatever an exporter or a runtime raises
             while isinstance(error.__cause__, Exception):

@@ -1,7 +1,5 @@
 """torch's functions and methods, as rows."""
 
-from __future__ import annotations
-
 import inspect
 import math
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """From an `nn.Module` to a spec and its weights. The result is built and compared with the original."""
 
-from __future__ import annotations
-
 import inspect
 import keyword
 import math

@@ -1,7 +1,5 @@
 """The layers of a module that is being imported, flat, with their shapes inferred as they are added."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from typing import Any
 

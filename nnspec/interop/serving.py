@@ -1,7 +1,5 @@
 """A model with its preprocessing before it and its answers after it, as one module."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch
@@ -50,7 +48,7 @@ class Serving(nn.Module):
         self.eval()
 
     def forward(self, *inputs: Tensor) -> Any:
-        found = self.model(*map(self._prepared, self.codecs, inputs))
+        found = self.model(*map(self._prepared, self.codecs, inputs, strict=True))
         if not self.readers:
             return found
         answers, guesses = [], []

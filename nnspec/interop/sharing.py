@@ -1,7 +1,5 @@
 """Things that differ only in some values become one definition with parameters."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any

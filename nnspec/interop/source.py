@@ -1,7 +1,5 @@
 """A graph as a Python file that needs only torch."""
 
-from __future__ import annotations
-
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence

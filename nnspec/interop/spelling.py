@@ -1,7 +1,5 @@
 """The catalogue's calls and values, spelled in Python."""
 
-from __future__ import annotations
-
 import ast
 import inspect
 import math
@@ -147,7 +145,7 @@ def _definitions(module: str) -> list[tuple[str, str, list[str]]]:
     """Each name at the module's top level, with its statement and the names in that."""
     try:
         source = inspect.getsource(sys.modules[module])
-    except (OSError, TypeError, KeyError):
+    except OSError, TypeError, KeyError:
         return []
     found, lines = [], source.split("\n")
     for node in ast.parse(source).body:

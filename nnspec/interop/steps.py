@@ -1,7 +1,5 @@
 """A graph as straight-line steps, nested as its names are. A padding mask is a value like any other."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property

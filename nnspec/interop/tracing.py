@@ -1,7 +1,5 @@
 """torch.fx's tracer, with real values beside its proxies. So sizes are numbers, and code may branch on them."""
 
-from __future__ import annotations
-
 import linecache
 import traceback
 from collections.abc import Callable, Sequence
@@ -224,7 +222,7 @@ def trace(module: nn.Module, inputs: Sequence[Tensor], is_layer: Callable[[nn.Mo
     try:
         with torch.enable_grad():
             tracer.trace(Root())
-    except (SpecError, WantsIds):
+    except SpecError, WantsIds:
         raise
     except Exception as error:  # whatever a user's code raises
         shapes = ", ".join(str(list(x.shape[1:])) for x in inputs)

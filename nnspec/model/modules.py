@@ -156,9 +156,8 @@ def _attend(
             if weight is None
             else weight.chunk(3)
         )
-        parts = tuple(
-            map(F.linear, (query, key, value), weights, (None,) * 3 if bias is None else bias.chunk(3))
-        )
+        biases = (None,) * 3 if bias is None else bias.chunk(3)
+        parts = tuple(F.linear(*each) for each in zip((query, key, value), weights, biases, strict=True))
     q, k, v = (part.unflatten(-1, (module.num_heads, -1)).transpose(1, 2) for part in parts)
     allowed = None if mask is None else mask[:, None, None, :]
     if allowed is not None and causal:

@@ -59,7 +59,7 @@ def measure(layer: Layer, inputs: Inputs) -> tuple[Shape, Parameters]:
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         try:
             return _run(layer, inputs, "meta")
-        except (NotImplementedError, RuntimeError):  # it looks at values, which the meta device lacks
+        except NotImplementedError, RuntimeError:  # it looks at values, which the meta device lacks
             pass
         except Refusal:
             raise

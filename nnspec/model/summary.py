@@ -19,7 +19,7 @@ def statistics(graph: Graph) -> torchinfo.ModelStatistics:
     with torch.random.fork_rng(devices=[]):
         try:
             return _statistics(graph, "meta")
-        except (NotImplementedError, RuntimeError):  # a layer looks at values
+        except NotImplementedError, RuntimeError:  # a layer looks at values
             return _statistics(graph, "cpu")
 
 

@@ -71,7 +71,7 @@ def _weight_gradient(spread: Sequence[Tensor], gradient: Tensor, by_onednn: bool
     a, b, c, d = _rows(gradient)
     p, q, r, s = a + c, b + d, a + 4 * c, b + 4 * d
     lines = map(_lines, (a, p + q, p - q, r + 2 * s, r - 2 * s, d))
-    u = list(map(_taps_by_onednn if by_onednn else _taps_by_products, lines, spread))
+    u = list(map(_taps_by_onednn if by_onednn else _taps_by_products, lines, spread, strict=True))
     p, r = (u[1] + u[2]) / -6, u[3] + u[4]
     rows = [u[0] / 4 + p + r / 24, (u[2] - u[1]) / 6 + (u[3] - u[4]) / 12, p + r / 6 + u[5]]
     return torch.cat(rows, 3).transpose(2, 3)

@@ -1,7 +1,5 @@
 """The choices that can be looked up, and the table of a choice's arguments."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 from nnspec.catalog.choice import Choice, Settings

@@ -1,7 +1,5 @@
 """What `explain` says about a name. Its examples are checked as they are shown, so their shapes are real."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any

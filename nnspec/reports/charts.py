@@ -3,8 +3,6 @@
 They are written here because importing a plotting library and drawing with it would double a small run.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

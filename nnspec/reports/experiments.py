@@ -1,7 +1,5 @@
 """The outcomes of experiments: as data, as tables and as pictures."""
 
-from __future__ import annotations
-
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """HTML and SVG as element trees, so that users' text can only ever be text."""
 
-from __future__ import annotations
-
 import base64
 import io
 from collections.abc import Iterable, Sequence

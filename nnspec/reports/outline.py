@@ -1,7 +1,5 @@
 """A graph as boxes, groups and arrows, with as much folded away as it takes to stay readable."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """A run's report, and what a notebook shows of a spec or a run."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from xml.etree.ElementTree import Element

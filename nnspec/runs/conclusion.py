@@ -1,7 +1,5 @@
 """The end of a run: its results, the evidence for its report, and the cause if it learned nothing."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Starting a run and going on with one."""
 
-from __future__ import annotations
-
 import platform
 import signal
 import threading

@@ -1,7 +1,5 @@
 """The files of a run folder. `docs/runs.md` describes the format."""
 
-from __future__ import annotations
-
 import csv
 import json
 import os

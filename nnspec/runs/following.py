@@ -61,7 +61,7 @@ def main(meeting: str, size: str, parent: str, rank: str, *plugin_files: str) ->
     Path(meeting, f"ready-{rank}").touch()
     try:
         follow(World(int(rank), int(size), int(rank)), Path(meeting))
-    except (Diverged, KeyboardInterrupt):  # the first process reports these
+    except Diverged, KeyboardInterrupt:  # the first process reports these
         return 1
     except RunError as error:
         sys.stderr.write("" if "another process" in str(error) else f"process {rank}: {error}\n")

@@ -1,7 +1,5 @@
 """Looking into a model that has not been trained, and into one activation."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import torch

@@ -1,7 +1,5 @@
 """Live curves, for `train.log`. A logger that fails is dropped, and training goes on."""
 
-from __future__ import annotations
-
 import json
 import math
 import time

@@ -1,7 +1,5 @@
 """Everything that comes before training: the data is read, and the checks that waited for it finish."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """A trained model's answers for new rows."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple

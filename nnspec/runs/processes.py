@@ -3,8 +3,6 @@
 The first process writes the run. It sends the others all they need, so they never read its folder.
 """
 
-from __future__ import annotations
-
 import os
 import subprocess
 import sys

@@ -1,7 +1,5 @@
 """A stored run, as Python sees it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cached_property
 from os import PathLike

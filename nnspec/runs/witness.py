@@ -1,7 +1,5 @@
 """Watching a run's last scoring pass, and keeping what its report shows."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from dataclasses import replace

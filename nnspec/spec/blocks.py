@@ -1,7 +1,5 @@
 """The definitions of blocks."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from nnspec.catalog.common import COMMON_KEYS

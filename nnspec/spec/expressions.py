@@ -66,7 +66,7 @@ def _parse(text: str) -> tuple[ast.expr, tuple[str, ...]]:
             raise SyntaxError  # Python would warn about these, or skip the rest
         code = _TOKENS.sub(lambda match: match[1] or f" {_PREFIX}", " ".join(text.split()))
         tree = ast.parse(code.strip(), mode="eval").body
-    except (SyntaxError, ValueError, MemoryError):
+    except SyntaxError, ValueError, MemoryError:
         raise Refusal("invalid-expression", f"`{text}` is not an expression", help=_HELP) from None
     names = [node.id for node in ast.walk(tree) if isinstance(node, ast.Name)]
     return tree, tuple(
@@ -98,7 +98,7 @@ def _compute(tree: ast.expr, values: dict[str, Any]) -> Any:
             terms = [_compute(term, values) for term in (left, *others)]
             if any(term is UNKNOWN for term in terms):
                 return UNKNOWN
-            return all(map(_compare, ops, terms, terms[1:]))
+            return all(map(_compare, ops, terms[:-1], terms[1:], strict=True))
         case ast.BoolOp(op, operands):
             for operand in operands:
                 value = _compute(operand, values)

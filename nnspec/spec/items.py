@@ -1,7 +1,5 @@
 """One item of a list of layers: a layer or a block's call, with the arguments that all of them share."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any

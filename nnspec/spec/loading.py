@@ -1,12 +1,10 @@
 """Reading a spec: from a file or a dictionary, with overrides, to validated sections."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from nnspec.catalog.choice import Settings
 from nnspec.catalog.optimizers import Optimizer
@@ -25,7 +23,6 @@ from nnspec.spec.sweeping import read_sweep
 from nnspec.spec.validation import Validator, reporting
 from nnspec.spec.writer import dump
 
-S = TypeVar("S", bound=Settings)
 Origin = str | os.PathLike[str] | Mapping[str, Any]
 Overrides = Mapping[str, Any] | Sequence[str]  # values by path, or texts like `PATH=VALUE`
 
@@ -125,7 +122,7 @@ def _validate(name: str, tree: Node, problems: Problems) -> Spec:
     document, broken = validator.partial(Document, outline, "the spec", locate(tree, ""))
     failed = set(broken)
 
-    def section(cls: type[S], key: str) -> S:
+    def section[S: Settings](cls: type[S], key: str) -> S:
         node = scope.follow(top.get(key, empty))
         if key in broken or not node.is_mapping:
             failed.update(f"{key}.{each}" for each in keys_of(cls) if key in broken)

@@ -1,7 +1,5 @@
 """Values that know where they were written."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Dotted paths into a spec, for `--set` and `set`, and to find where a value was written."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 

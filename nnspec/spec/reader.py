@@ -35,7 +35,7 @@ def parse(source: Source, problems: Problems, text: str | None = None) -> Node:
         return _Composer(source, problems, source.text if text is None else text).document()
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(source, error) from None
-    except (yaml.YAMLError, UnicodeError):
+    except yaml.YAMLError, UnicodeError:
         found = re.search(r"[^\t\n\r\x20-\x7e\x85\xa0-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]", source.text)
         before = source.text[: found.start() if found else 0]
         place = _point(source, before.count("\n"), len(before) - before.rfind("\n") - 1)

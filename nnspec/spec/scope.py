@@ -1,7 +1,5 @@
 """What `$name` stands for."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from typing import Any
 

@@ -3,8 +3,6 @@
 Validation, `--set`, `extends`, the schema and the long form all walk a spec by these.
 """
 
-from __future__ import annotations
-
 import types
 import typing
 from dataclasses import dataclass, replace

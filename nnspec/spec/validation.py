@@ -1,11 +1,9 @@
 """Nodes to validated settings, with each mistake at its place."""
 
-from __future__ import annotations
-
 import os
 import re
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -20,7 +18,6 @@ from nnspec.spec.nodes import Node, holds_unknown
 from nnspec.spec.scope import Scope
 from nnspec.spec.slots import Slot, keys_of
 
-S = TypeVar("S", bound=Settings)
 # Other libraries' words, for suggestions only.
 _SYNONYMS = {
     "learning_rate": "lr",
@@ -64,14 +61,16 @@ class Validator:
     def __init__(self, problems: Problems, scope: Scope) -> None:
         self.problems, self.scope = problems, scope
 
-    def settings(self, cls: type[S], given: dict[str, Node], title: str, at: Span, beside: Any = ()) -> S:
+    def settings[S: Settings](
+        self, cls: type[S], given: dict[str, Node], title: str, at: Span, beside: Any = ()
+    ) -> S:
         """`title` and `at` name the settings in messages. Keys `beside` their own count in suggestions."""
         settings, failed = self.partial(cls, given, title, at, beside)
         if failed:
             raise Failed
         return settings
 
-    def partial(
+    def partial[S: Settings](
         self, cls: type[S], given: dict[str, Node], title: str, at: Span, beside: Any = ()
     ) -> tuple[S, set[str]]:
         """The settings with defaults in place of the keys that failed, and those keys."""

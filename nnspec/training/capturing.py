@@ -1,7 +1,5 @@
 """Replaying whole updates: their kernels are recorded once, on tensors that stay in place."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import torch
@@ -37,7 +35,7 @@ def _require_same(function: Function, run: Runner, state: list[Tensor], rows: li
             value.detach().copy_(old)
         with torch.random.fork_rng(devices=[]):
             found.append([value.detach().nan_to_num() for value in (*each([*state, *rows]), *state)])
-    if not all(map(torch.equal, *found)):
+    if not all(map(torch.equal, *found, strict=True)):
         raise RuntimeError("a replay differs from the step")
 
 

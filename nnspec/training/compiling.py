@@ -4,8 +4,6 @@ On a CPU the result is a shared library. It is cached, and loading it imports no
 On CUDA the kernels are replayed as a CUDA graph. Without the compiler, torch's own kernels are replayed.
 """
 
-from __future__ import annotations
-
 import hashlib
 import logging
 import os

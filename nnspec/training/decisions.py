@@ -1,7 +1,5 @@
 """Every `auto`. Each follows a rule on the spec, the data and the hardware, never a timing."""
 
-from __future__ import annotations
-
 import math
 import os
 import re

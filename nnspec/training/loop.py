@@ -4,8 +4,6 @@ All randomness is seeded from the run's seed, the epoch and the chunk. So a chec
 generator, and a run that goes on from one draws what an unbroken run would have drawn.
 """
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -118,7 +116,11 @@ class Trainer:
         while progress.epoch < train.epochs and not progress.stopped_early:
             index = self.parts["train"].index
             order = (
-                index[np.random.default_rng([train.seed, progress.epoch]).permutation(len(index))]
+                index[
+                    torch.from_numpy(
+                        np.random.default_rng([train.seed, progress.epoch]).permutation(len(index))
+                    )
+                ]
                 if train.shuffle
                 else index
             )

@@ -1,7 +1,5 @@
 """Metrics from running sums, so that they depend on neither the batch size nor the number of processes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 

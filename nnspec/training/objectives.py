@@ -1,7 +1,5 @@
 """A head's loss, as a sum and the weight to divide it by. Sums add up over batches and processes; means do not."""
 
-from __future__ import annotations
-
 import torch
 from torch import Tensor
 from torch.nn import functional as F

@@ -1,7 +1,5 @@
 """Turning gradients into updates, for each group of parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

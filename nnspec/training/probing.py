@@ -1,7 +1,5 @@
 """One batch forward and backward, with every layer's values looked at."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

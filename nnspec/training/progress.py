@@ -1,7 +1,5 @@
 """How far a run has come, and what it does about the figure that it watches."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 

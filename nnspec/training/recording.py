@@ -3,8 +3,6 @@
 A replay runs no module, no autograd and no view, which are most of a small model's step. It needs no compiler.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Running a model without training it: for figures, and for predictions."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 
 import torch

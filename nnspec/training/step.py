@@ -1,7 +1,5 @@
 """One update: forward, backward, and the optimiser."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial

@@ -1,7 +1,5 @@
 """Several updates in a row, on rows that are ready. This is what `compile` compiles."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -39,7 +37,7 @@ class Updates:
         inputs, targets = (
             zip(*(each.split_with_sizes(sizes) for each in side), strict=True) for side in rows
         )
-        batches = list(map(Batch, inputs, targets))
+        batches = list(map(Batch, inputs, targets, strict=True))
         scores, totals = [], []
         for start, own_rates in zip(range(0, len(sizes), accumulate), rates, strict=True):
             own_scores, own_totals = step(batches[start : start + accumulate], own_rates[:-1])

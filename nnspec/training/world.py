@@ -1,19 +1,15 @@
 """The processes that train one model together. A world of one costs nothing."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as distributed
 from torch import Tensor
 
 from nnspec.diagnostics import RunError
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -51,7 +47,7 @@ class World:
             distributed.all_reduce(tensor, distributed.ReduceOp.MAX)
         return tensor.tolist()
 
-    def gathered(self, value: T) -> list[T]:
+    def gathered[T](self, value: T) -> list[T]:
         if self.size == 1:
             return [value]
         values: list[Any] = [None] * self.size
@@ -59,7 +55,7 @@ class World:
             distributed.all_gather_object(values, value)
         return values
 
-    def from_first(self, value: T) -> T:
+    def from_first[T](self, value: T) -> T:
         box = [value]
         if self.size > 1:
             with connected():

@@ -156,7 +156,7 @@ def test_splits_by_group_and_by_time():
 
 
 def test_windows_of_a_series_share_no_target():
-    days = np.datetime64("2020-01-01") + RANDOM.permutation(100)
+    days = np.datetime64("2020-01-01") + RANDOM.permutation(100).astype("timedelta64[D]")
     write(
         "rows.csv",
         "day,level\n"

@@ -194,7 +194,7 @@ def test_a_silent_worker_on_another_machine_is_replaced(monkeypatch):
         assert here.claim() is None
     while not (claimed := here.claim()):
         time.sleep(0.05)
-    there.close(trial.number, optuna.trial.TrialState.COMPLETE, value=1.0, status="late")
+    there.close(trial.number, outcome={"status": "finished", "value": 1.0})
     assert (claimed[1], here.finished()) == ({"x": value}, {})
 
 
@@ -240,3 +240,12 @@ def test_values_stay_in_a_narrow_range(step):
     space = {"vars.drop": {"min": 0.99996, "max": 0.99999, **step}}
     values = {each.values["vars.drop"] for each in nnspec.sweep(swept(space, 1, trials=4)).trials}
     assert len(values) == 4 and min(values) >= 0.99996 and max(values) <= 0.99999
+
+
+def test_a_trial_whose_worker_died_between_its_last_two_writes_is_complete():
+    study = optuna.create_study(storage=(storage := optuna.storages.InMemoryStorage()))
+    dead, later = (ledger.Ledger(storage, study, Path(), 1) for _ in range(2))
+    dead.claim()[0].set_user_attr("outcome", {"status": "finished", "value": 2.0})
+    with later.alive():
+        assert later.claim() is None
+    assert study.best_value == 2

@@ -90,7 +90,7 @@ def by_torch(layer, inputs):
                 tensors,
                 lambda target, args, kwargs: (module if target == OWN else target)(*args, **kwargs),
             )
-    except (RuntimeError, ValueError, AssertionError, IndexError, TypeError, NotImplementedError, Refusal):
+    except RuntimeError, ValueError, AssertionError, IndexError, TypeError, NotImplementedError, Refusal:
         return None
     parameters = {name: tuple(each.shape) for name, each in module.named_parameters()} if module else {}
     return (

@@ -146,7 +146,7 @@ def test_the_figures_are_scikit_learns():
         row for row in chances[range(300), y].argsort() if chances[row].argmax() != y[row]
     ][:12]
     page = (run.path / "report.html").read_text(encoding="utf-8")
-    for figures in zip(*precision_recall_fscore_support(y, chances.argmax(1))[:3], strict=True):
+    for figures in zip(*precision_recall_fscore_support(y, chances.argmax(1), average=None)[:3], strict=True):
         assert "".join(f'<td class="n">{each:.4f}</td>' for each in figures) in page
 
 

@@ -1,7 +1,5 @@
 """A table's columns, typed and converted on demand."""
 
-from __future__ import annotations
-
 import copy
 import re
 from collections.abc import Iterator, Sequence
