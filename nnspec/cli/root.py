@@ -78,4 +78,5 @@ def main() -> None:
     try:
         nnspec(prog_name="nnspec")
     finally:
-        gc.freeze()  # spares the last collection
+        if "torch._dynamo" not in sys.modules:  # or else its extensions would report leaks
+            gc.freeze()  # spares the last collection

@@ -1,6 +1,7 @@
 """Runs side by side. Those that differ only in their seed count as one setting. It reads no weights."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
@@ -133,7 +134,7 @@ def _flat(value: Any, path: str) -> Iterator[tuple[str, Any]]:
             next(iter(each.items())) if isinstance(each, dict) else (each, {}) for each in value
         ]
         yield path, " ".join(kind for kind, _ in items)
-        yield path + _WRITTEN, [f"{kind} {flow(given)}" if given else kind for kind, given in items]
+        yield path + _WRITTEN, [_written(kind, given) for kind, given in items]
         for place, (kind, given) in enumerate(items):
             fields = Layer.options[kind].model_fields if kind in Layer.options else {}
             defaults = {
@@ -147,6 +148,10 @@ def _flat(value: Any, path: str) -> Iterator[tuple[str, Any]]:
             yield from _flat(each, f"{path}.{key}" if path else key)
     elif value is not None:
         yield path, value
+
+
+def _written(kind: str, given: Any) -> str:
+    return re.sub(r"\{(\w+): \{\}\}", r"\1", f"{kind} {flow(given)}") if given else kind
 
 
 def _differs(path: str, settings: list[dict[str, Any]]) -> bool:

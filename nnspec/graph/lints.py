@@ -9,7 +9,7 @@ from nnspec.graph.starts import is_level
 
 
 def lints(graph: Graph, origins: dict[str, Span], is_whole: bool) -> Iterator[Problem]:
-    """Without `is_whole`, some layers are missing, and they may be what reads the others."""
+    """Without `is_whole`, some layers are missing, and they may read the others or stand between them."""
     consumers = graph.consumers()
     for name, at in origins.items():
         if is_whole and not consumers[name] and name not in graph.outputs:
@@ -22,7 +22,13 @@ def lints(graph: Graph, origins: dict[str, Span], is_whole: bool) -> Iterator[Pr
             )
         before = graph.vertices.get(vertex.sources[0])
         alone = before and len(consumers[before.name]) == 1 and before.name not in graph.outputs
-        if before and alone and isinstance(vertex.layer, Linear) and isinstance(before.layer, Linear):
+        if (
+            is_whole
+            and before
+            and alone
+            and isinstance(vertex.layer, Linear)
+            and isinstance(before.layer, Linear)
+        ):
             yield Problem(
                 "stacked-linear",
                 f"`{before.name}` and `{name}` together compute no more than one linear layer",

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from support import COMMAND, SHARED, SPECS, cli, codes, mlp, needs_shared, write
+from support import COMMAND, SHARED, SPECS, cli, codes, mlp, needs_shared, process, write
 
 import nnspec
 
@@ -217,3 +217,13 @@ def test_forecast_beats_repeating_yesterday():
     test = nnspec.run(SPECS / "forecast.yaml", {"data.source.path": path}).metrics["test"]
     changes = np.diff(np.loadtxt(path, delimiter=",", skiprows=1, usecols=1))[-test["rows"] :]
     assert test["rmse"] < np.sqrt(np.mean(changes**2)) == pytest.approx(2.58, abs=0.01)
+
+
+@pytest.mark.parametrize("arguments", [["summary", "gpt.yaml"], ["export", "init_tour.yaml", "-o", "a.onnx"]])
+def test_a_command_that_loads_the_compiler_exits_quietly(arguments):
+    done = process(arguments[0], SPECS / arguments[1], *arguments[2:])
+    assert done.returncode == 0 and "leaked" not in done.stderr
+
+
+def test_a_misspelt_activation_is_the_only_problem():
+    assert codes(mlp(layers=[{"linear": 4, "activation": "rellu"}, {"linear": 3}])) == ["unknown-name"]
