@@ -55,7 +55,8 @@ def write_case(folder, name, source, limit, batch_size, changes):
     import numpy as np
 
     x, y, _, _ = make_data(source)
-    np.savez(folder / "rows.npz", x=x[:limit], y=y[:limit])
+    rows = np.random.default_rng(0).permutation(len(x))[:limit]
+    np.savez(folder / "rows.npz", x=x[rows], y=y[rows])
     data = {"data.source": {"arrays": "rows.npz"}, "data.split": {"validation": 0, "test": 0}}
     train = {"epochs": EPOCHS, "batch_size": batch_size, "optimizer": "adamw", "device": "cpu"}
     spec = {"extends": str(SPECS / f"{name}.yaml"), "train": train, "set": data | changes}

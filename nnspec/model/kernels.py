@@ -1,8 +1,8 @@
-"""Faster ways to compute torch's functions on a CPU. They change rounding, and nothing else."""
+"""Faster ways to compute torch's functions on a CPU. They change rounding and random draws, and nothing else."""
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -15,6 +15,7 @@ from nnspec.model.tiles import Tiled
 from nnspec.model.winograd import Winograd
 
 LEAST_PRODUCT = 2**22  # mult-adds; below this, setting up oneDNN costs more than it saves
+LEAST_DROPPED = 2**16  # values
 _LEAST_CHANNELS = 32  # with fewer, Winograd's transforms cost more than they save
 _MOST_KEYS = 128  # with more, the scores outweigh the other activations
 TRACED = ("attention", "fusible", "winograd")  # these are faster only once compiled
@@ -119,6 +120,17 @@ def _tiled(x: Tensor, weight: Tensor, bias: Tensor | None, *settings: Any) -> Te
     return _biased(Tiled.apply(x, weight), bias) if suits else _conv2d(x, weight, bias, *settings)
 
 
+def _dropout(x: Tensor, p: float, training: bool, inplace: bool) -> Tensor | None:
+    """torch draws a number for each value. Here one draw serves four, so `p` is rounded to 16 bits."""
+    dropped = round(p * 2**16)
+    if not training or inplace or x.numel() < LEAST_DROPPED or not 2**8 < dropped < 2**16 - 2**8:
+        return None
+    bits = torch.empty(math.ceil(x.numel() / 4), dtype=torch.int64).random_(-(2**63), None)
+    mask = torch.empty_like(x)
+    torch.ge(bits.view(torch.int16).as_strided(mask.shape, mask.stride()), dropped - 2**15, out=mask)
+    return x * mask.mul_(2**16 / (2**16 - dropped))
+
+
 def _attention(
     query: Tensor,
     key: Tensor,
@@ -126,17 +138,25 @@ def _attention(
     attn_mask: Tensor | None = None,
     dropout_p: float = 0,
     is_causal: bool = False,
+    *,
+    is_traced: bool,
     **more: Any,
 ) -> Tensor | None:
-    """On a short sequence, two batched products beat the fused kernel's many small ones."""
-    is_usual = not (more or dropout_p) and (attn_mask is None or attn_mask.dtype == torch.bool)
-    if not is_usual or key.shape[-2] > _MOST_KEYS:
+    """Two batched products. Once compiled, they beat the fused kernel's many small ones on a short sequence.
+
+    The fused kernel has no dropout, so there torch takes this way too, with its slower draws.
+    """
+    suits = not dropout_p and key.shape[-2] <= _MOST_KEYS if is_traced else dropout_p > 0
+    if not suits or more or (attn_mask is not None and attn_mask.dtype != torch.bool):
         return None
-    scores = query @ key.mT * query.shape[-1] ** -0.5
+    scores = query * query.shape[-1] ** -0.5 @ key.mT
     allowed = torch.ones(scores.shape[-2:], dtype=torch.bool).tril() if is_causal else attn_mask
     if allowed is None:
-        return scores.softmax(-1) @ value
-    return scores.where(allowed, torch.finfo(scores.dtype).min).softmax(-1).where(allowed, 0) @ value
+        shares = scores.softmax(-1)
+    else:
+        shares = scores.where(allowed, torch.finfo(scores.dtype).min).softmax(-1).where(allowed, 0)
+    thinned = _dropout(shares, dropout_p, True, False)
+    return (F.dropout(shares, dropout_p) if thinned is None else thinned) @ value
 
 
 def _batch_norm(
@@ -169,7 +189,8 @@ _KERNELS: dict[str, dict[Any, Kernel]] = {
     "onednn_products": {F.linear: _linear},
     "bias_gradients": {F.conv2d: _conv2d},
     "tiles": {F.conv2d: _tiled},
-    "attention": {F.scaled_dot_product_attention: _attention},
+    "dropout": {F.dropout: _dropout, F.scaled_dot_product_attention: partial(_attention, is_traced=False)},
+    "attention": {F.scaled_dot_product_attention: partial(_attention, is_traced=True)},
     "fusible": {F.batch_norm: _batch_norm, F.max_pool2d: _max_pool2d},
     "winograd": {F.conv2d: _winograd},
 }

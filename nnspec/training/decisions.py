@@ -124,13 +124,19 @@ def _kernels(graph: Graph, train: Train, is_compiled: bool) -> list[str]:
     has_images = graph.has_backbone or any(
         each.mult_adds * train.batch_size >= kernels.LEAST_PRODUCT for each in convolutions
     )
+    has_dropout = graph.has_backbone or any(
+        (each.layer.kind == "dropout" or getattr(each.layer, "dropout", 0))
+        and math.prod(each.output.shape) * train.batch_size >= kernels.LEAST_DROPPED
+        for each in vertices
+        if each.output
+    )
     return [
         *(["onednn_products"] if has_products and kernels.prefers_onednn() else []),
         *(["bias_gradients"] if has_images else []),
         # With wider vectors, oneDNN's direct convolution is too fast for the tiles to gain.
         *(["tiles"] if has_images and torch.backends.cpu.get_cpu_capability() == "AVX2" else []),
         *(["fusible", "winograd"] if has_images and is_compiled else []),
-        *(["attention"] if is_compiled else []),
+        *(["attention"] if is_compiled else ["dropout"] if has_dropout else []),
     ]
 
 

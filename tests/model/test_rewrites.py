@@ -7,6 +7,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 from support import model
 from torch import nn
 
@@ -128,3 +129,32 @@ def test_folding_batch_norms():
     assert [name for name, each in view.named_modules() if isinstance(each, nn.BatchNorm2d)] == ["stays"]
     torch.testing.assert_close(view(x), before)
     assert torch.equal(module(x), before)
+
+
+@pytest.mark.parametrize("p", [0.01, 0.1, 0.5, 0.9])
+def test_dropout_is_independent_unbiased_and_seeded(p):
+    x = images(41, 33, 17, 19).requires_grad_()
+    forward = kernels.with_kernels(nn.Dropout(p), ["dropout"])
+    outputs = [(torch.manual_seed(seed), forward(x))[1] for seed in (0, 0, 1)]
+    (factors,) = torch.autograd.grad(outputs[0].sum(), x)
+    assert (
+        torch.equal(*outputs[:2]) and not torch.equal(*outputs[1:]) and torch.equal(outputs[0], x * factors)
+    )
+    assert factors.unique().tolist() == pytest.approx([0, 1 / (1 - p)], rel=1e-4)
+    dropped = (factors == 0).permute(0, 2, 3, 1).flatten()[:-1]
+    for values, share in ((dropped, p), (dropped[3::4], p), (dropped[::2] & dropped[1::2], p * p)):
+        assert stats.binomtest(int(values.sum()), len(values), share).pvalue > 1e-3
+    assert kernels.with_kernels(nn.Dropout(p).eval(), ["dropout"])(x) is x
+
+
+def test_attention_drops_its_shares():
+    class Attending(nn.Module):
+        def forward(self, x, p):
+            return nn.functional.scaled_dot_product_attention(
+                x, x, torch.eye(32).expand(x.shape), None, p, True
+            )
+
+    x = torch.randn(64, 2, 32, 32) / 4
+    whole, thinned = Attending()(x, 0), kernels.with_kernels(Attending(), ["dropout"])(x, 0.25)
+    torch.testing.assert_close(thinned, whole * (thinned != 0) / 0.75)
+    assert (thinned != 0).sum() / (whole != 0).sum() == pytest.approx(0.75, abs=0.01)

@@ -87,3 +87,10 @@ def test_it_resumes_exactly_with_dropout_and_an_average():
         nnspec.run(spec, out="stopped", watch=stop)
     assert_same_weights(nnspec.resume("stopped"), nnspec.run(spec))
     assert_same_weights("stopped", nnspec.run(spec, {"train.compile": False}), rtol=1e-5, atol=1e-6)
+
+
+def test_a_wide_dropout_is_replayed_with_fresh_draws():
+    layers = ["flatten", {"linear": 8}, "tanh", {"linear": 1024}, {"dropout": 0.5}, {"linear": 10}]
+    run = nnspec.run(spec := mlp("digits", {}, layers, epochs=10))
+    assert run.record["decisions"]["replay"] and "dropout" in run.record["decisions"]["kernels"]
+    assert_same_weights(run, nnspec.run(spec, {"train.compile": False}))
