@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterator
 from datetime import timedelta
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -60,6 +61,7 @@ class Watching:
                 for line in ("", *notes, f"training on {decisions['device']}{processes}, into {folder}", ""):
                     tell(line)
             case Stepped(epoch, epochs, step, steps, loss):
+                keep_freed_memory(of_any_size=True)
                 self.curves.add({"loss": loss})
                 self._advance(f"epoch {epoch}/{epochs}", step, steps, f"loss {number(loss)}")
             case EpochEnded(row, epochs, is_best):
@@ -151,8 +153,14 @@ class Watching:
         self.bar, self.first, self.left, self.curves = None, None, "", Curves()
 
 
-def keep_freed_memory() -> None:
-    """glibc returns large blocks to the system at once, so every step would fault its activations in again."""
+@cache
+def keep_freed_memory(of_any_size: bool = False) -> None:
+    """glibc returns large blocks to the system at once, so every step would fault its activations in again.
+
+    The largest are kept only once training has begun, because those of the data's loading are not used again.
+    """
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
-        libc.mallopt(-1, 2**30)  # M_TRIM_THRESHOLD
+        libc.mallopt(-1, -1)  # M_TRIM_THRESHOLD: never
         libc.mallopt(-3, 2**25)  # M_MMAP_THRESHOLD, at its largest
+        if of_any_size:
+            libc.mallopt(-4, 0)  # M_MMAP_MAX
